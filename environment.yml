@@ -1,0 +1,30 @@
+name: handkit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pytorch>=2.6
+  - torchvision
+  - timm>=1.0
+  - accelerate>=1.0
+  - safetensors
+  - numpy
+  - numba
+  - scipy
+  - pandas
+  - pillow>=11
+  - trimesh
+  - tqdm
+  - tyro
+  - jaxtyping
+  - jupyterlab>=4.2
+  - plotly>=6
+  - ipywidgets>=8
+  - anywidget
+  - pytest
+  - hypothesis
+  - nbval
+  - ruff
+  - mypy
+  - pip
