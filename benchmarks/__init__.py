@@ -1,0 +1,1 @@
+"""Timings of handkit beside its baselines."""

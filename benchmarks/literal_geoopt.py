@@ -1,0 +1,69 @@
+"""Tables 6 and 7 of DHANet's supplement, row by row in plain geoopt, on a library layer's weights.
+
+This is the reference for the tests and the baseline for the timings, so it shares no code with the layers.
+It computes in its input's dtype.
+"""
+
+import torch
+import torch.nn.functional as F
+from geoopt import PoincareBall
+from torch import Tensor, nn
+
+from handkit.dhanet.dhgc import DHGC
+from handkit.dhanet.ihgc import IHGC
+
+
+def make_ball(curvature: float, dtype: torch.dtype) -> PoincareBall:
+    return PoincareBall(torch.tensor(curvature, dtype=dtype))
+
+
+@torch.no_grad()
+def knn(ball: PoincareBall, queries: Tensor, points: Tensor, k: int) -> Tensor:
+    return ball.dist(queries[:, :, None], points[:, None]).topk(k, largest=False).indices
+
+
+def neighbours(ball: PoincareBall, queries: Tensor, points: Tensor, k: int) -> Tensor:
+    return points[torch.arange(len(points))[:, None, None], knn(ball, queries, points, k)]
+
+
+def mobius_linear(ball: PoincareBall, linear: nn.Linear, x: Tensor) -> Tensor:
+    return ball.mobius_add(ball.mobius_matvec(linear.weight, x), ball.expmap0(linear.bias))
+
+
+def dhgc(layer: DHGC, tangent: Tensor) -> Tensor:
+    ball = make_ball(layer.curvature, tangent.dtype)
+    x = ball.expmap0(tangent)
+    x = neighbours(ball, x, x, layer.k)
+    x = mobius_linear(ball, layer.linear, x)
+    if layer.form == "printed":
+        norm = x.norm(dim=-1, keepdim=True).clamp_min(1e-15)
+        x = F.leaky_relu(norm) * x / norm
+    else:
+        x = ball.expmap0(F.leaky_relu(ball.logmap0(x)))
+    return ball.weighted_midpoint(x, reducedim=[2])
+
+
+def ihgc(layer: IHGC, mesh: Tensor, shallow: Tensor, own_deep: Tensor, other_deep: Tensor) -> Tensor:
+    ball = make_ball(layer.curvature, mesh.dtype)
+    printed = layer.form == "printed"
+
+    def standardise(tangent: Tensor) -> Tensor:
+        return F.normalize(tangent - tangent.mean(1, keepdim=True), dim=-1, eps=1e-3)
+
+    seeker = mesh if printed else ball.expmap0(standardise(ball.logmap0(mesh)))
+
+    def image_neighbours(conv: nn.Conv1d, image: Tensor) -> Tensor:
+        tangent = conv(image.flatten(2)).mT
+        return neighbours(ball, seeker, ball.expmap0(tangent if printed else standardise(tangent)), layer.k)
+
+    f1 = neighbours(ball, mesh, mesh, layer.k)
+    f2 = image_neighbours(layer.shallow, shallow)
+    if printed:
+        concat = torch.cat([f1, f2], -1)
+    else:
+        concat = ball.expmap0(torch.cat([ball.logmap0(f1), ball.logmap0(f2)], -1))
+    v = ball.logmap0(mobius_linear(ball, layer.value, concat))
+    q = ball.logmap0(image_neighbours(layer.query, own_deep))
+    k = ball.logmap0(image_neighbours(layer.key, other_deep))
+    attended = (q @ k.mT / (layer.dim if printed else 0.2)).softmax(-1) @ v
+    return attended.sum(2) if printed else attended.mean(2)
