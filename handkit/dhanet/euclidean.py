@@ -6,6 +6,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from handkit.dhanet.neighbours import check_k, check_points, gather, nearest, neighbour_sum
+from handkit.dhanet.poincare import full_precision
 
 
 class EdgeConv(nn.Module):
@@ -36,7 +37,7 @@ class ChebConv(nn.Module):
     """
 
     neighbours: Tensor
-    laplacian: Tensor
+    degree: Tensor
 
     def __init__(self, in_dim: int, out_dim: int, edges: Int[Tensor, "edges 2"], terms: int = 3) -> None:
         super().__init__()
@@ -52,11 +53,11 @@ class ChebConv(nn.Module):
         pairs = torch.cat([edges, edges.flip(1)]).long().unique(dim=0)
         source, target = pairs[pairs[:, 0] != pairs[:, 1]].T
         degree = source.bincount(minlength=int(edges.max()) + 1)
-        # One row of neighbours a vertex, padded with zero weights.
+        # One row of neighbours a vertex, padded with the number of an extra vertex whose features are zero.
         used = torch.arange(max(1, int(degree.max())), device=edges.device) < degree[:, None]
-        weights = -(degree[source] * degree[target]).float().rsqrt()
-        self.register_buffer("neighbours", target.new_zeros(used.shape).masked_scatter(used, target), False)
-        self.register_buffer("laplacian", weights.new_zeros(used.shape).masked_scatter(used, weights), False)
+        neighbours = target.new_full(used.shape, len(degree)).masked_scatter(used, target)
+        self.register_buffer("neighbours", neighbours, persistent=False)
+        self.register_buffer("degree", degree[:, None], persistent=False)
 
     def forward(self, x: Float[Tensor, "batch points in_dim"]) -> Float[Tensor, "batch points out_dim"]:
         check_points(x, self.in_dim, "ChebConv's input")
@@ -65,9 +66,9 @@ class ChebConv(nn.Module):
                 f"ChebConv's edges join {len(self.neighbours)} vertices, but it was given {x.shape[1]}"
             )
         neighbours = self.neighbours.expand(len(x), -1, -1)
-        laplacian = self.laplacian.expand(len(x), -1, -1)
-        polynomials = [x.to(laplacian.dtype)]
+        polynomials = [full_precision(x)]
+        scale = self.degree.clamp_min(1).to(polynomials[0].dtype).rsqrt()
         for order in range(1, self.terms):
-            spread = neighbour_sum(polynomials[-1], neighbours, laplacian)
+            spread = -scale * neighbour_sum(F.pad(scale * polynomials[-1], (0, 0, 0, 1)), neighbours)
             polynomials.append(spread if order == 1 else 2 * spread - polynomials[-2])
-        return self.linear(torch.cat(polynomials, -1))
+        return self.linear(torch.cat(polynomials, -1).to(x.dtype))

@@ -12,15 +12,20 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from handkit.dhanet.neighbours import Indices, check_k, check_points, gather, nearest
+from handkit.dhanet.neighbours import Indices, check_k, check_points, gather, nearest, neighbour_sum
 from handkit.dhanet.poincare import (
     Form,
     MobiusLinear,
     check_settings,
+    clip_factor,
     clipped_share,
+    exp_factor,
     expmap0,
     full_precision,
+    length,
+    log_factor,
     logmap0,
+    root,
 )
 
 Points = Float[Tensor, "batch points dim"]
@@ -28,6 +33,8 @@ FeatureMap = Float[Tensor, "batch channels height width"]
 
 TEMPERATURE = 0.2  # of the stabilised attention, whose logits are cosines
 MIN_LENGTH = 1e-3  # a featureless map stays near zero instead of having its rounding errors normalised
+MAX_SHARED_PAIRS = 2**14  # past this many pairs of deep locations, a softmax for each vertex is quicker
+MAX_SHARED_LOGIT = 20  # past this, exp needs the softmax's protection from overflow
 
 
 @dataclass(frozen=True)
@@ -53,8 +60,8 @@ class IHGC(nn.Module):
     ours: it centres and normalises what is searched, concatenates in the tangent space, sharpens the
     attention, and averages over neighbours. Both compute in at least float32.
 
-    After a forward pass, `clipped` holds the share of points on or past the rim for "shallow", "query",
-    "key", "concat" and "value".
+    After a forward pass, `clipped` holds the share of points on or past the rim for "mesh", "shallow",
+    "query", "key", "concat" and "value".
     """
 
     def __init__(
@@ -81,23 +88,12 @@ class IHGC(nn.Module):
         self, mesh_ball: Points, shallow: FeatureMap, own_deep: FeatureMap, other_deep: FeatureMap
     ) -> Points:
         graphs = self.graphs(mesh_ball, shallow, own_deep, other_deep)
-        c = self.curvature
+        self.clipped = {
+            name: clipped_share(found.x_ball, self.curvature) for name, found in vars(graphs).items()
+        }
         with torch.autocast(mesh_ball.device.type, enabled=False):
-            f1, f2 = (gather(found.x_ball, found.indices) for found in (graphs.mesh, graphs.shallow))
-            if self.form == "printed":
-                concat = torch.cat([f1, f2], -1)
-            else:
-                concat = expmap0(torch.cat([logmap0(f1, c), logmap0(f2, c)], -1), c)
-            value = self.value(concat)
-            self.clipped = {
-                "shallow": clipped_share(graphs.shallow.x_ball, c),
-                "query": clipped_share(graphs.query.x_ball, c),
-                "key": clipped_share(graphs.key.x_ball, c),
-                "concat": clipped_share(concat, c),
-                "value": clipped_share(value, c),
-            }
-            total = (self.attention(graphs).sum(2)[..., None] * logmap0(value, c)).sum(2)
-            return total if self.form == "printed" else total / self.k
+            total = self._sum_values(graphs, self._attention_received(graphs))
+        return total if self.form == "printed" else total / self.k
 
     def graphs(
         self, mesh_ball: Points, shallow: FeatureMap, own_deep: FeatureMap, other_deep: FeatureMap
@@ -107,6 +103,7 @@ class IHGC(nn.Module):
         c = self.curvature
         with torch.autocast(mesh_ball.device.type, enabled=False):
             mesh_ball = full_precision(mesh_ball)
+            mesh_ball = mesh_ball * clip_factor(length(mesh_ball), c)
             seeker = mesh_ball if self.form == "printed" else expmap0(_standardise(logmap0(mesh_ball, c)), c)
             return Graphs(
                 mesh=Neighbourhood(mesh_ball, nearest(mesh_ball, mesh_ball, self.k, c)),
@@ -117,11 +114,57 @@ class IHGC(nn.Module):
 
     def attention(self, graphs: Graphs) -> Float[Tensor, "batch points k k"]:
         """Each vertex's attention from its k queries (rows) to its k keys (columns)."""
-        c = self.curvature
-        queries, keys = (
-            gather(logmap0(found.x_ball, c), found.indices) for found in (graphs.query, graphs.key)
+        queries, keys = self._queries_and_keys(graphs)
+        return (gather(queries, graphs.query.indices) @ gather(keys, graphs.key.indices).mT).softmax(-1)
+
+    def _queries_and_keys(self, graphs: Graphs) -> tuple[Points, Points]:
+        """One of each for every deep location, scaled so that their dot products are the logits."""
+        divisor = self.dim if self.form == "printed" else TEMPERATURE
+        return logmap0(graphs.query.x_ball, self.curvature) / divisor, logmap0(
+            graphs.key.x_ball, self.curvature
         )
-        return (queries @ keys.mT / (self.dim if self.form == "printed" else TEMPERATURE)).softmax(-1)
+
+    def _attention_received(self, graphs: Graphs) -> Float[Tensor, "batch points k"]:
+        """The attention's column sums. The layer sums over its rows, so nothing else matters."""
+        pairs = graphs.query.x_ball.shape[1] * graphs.key.x_ball.shape[1]
+        if graphs.key.x_ball.is_cpu and pairs <= MAX_SHARED_PAIRS:
+            # All vertices draw on the same few deep locations, so exponentiate each pair of those once.
+            queries, keys = self._queries_and_keys(graphs)
+            logits = queries @ keys.mT
+            if (logits.abs() < MAX_SHARED_LOGIT).all():
+                scores = logits.exp()
+                row_sums = _mask(graphs.key) @ scores.mT
+                return ((_mask(graphs.query) / row_sums) @ scores).gather(2, graphs.key.indices)
+        return self.attention(graphs).sum(2)
+
+    def _sum_values(self, graphs: Graphs, weights: Float[Tensor, "batch points k"]) -> Points:
+        """The weighted sum of V = log(MobiusLinear(concat(f1, f2))) over each vertex's k pairs.
+
+        W concat(f1, f2) is W1 f1 + W2 f2, so W is applied before gathering. Every later step only rescales
+        that product or adds some of the bias, so it is worked out on scalars.
+        """
+        c, printed = self.curvature, self.form == "printed"
+        f1, f2 = (
+            found.x_ball if printed else logmap0(found.x_ball, c) for found in (graphs.mesh, graphs.shallow)
+        )
+        w1, w2 = self.value.weight.to(f1.dtype).chunk(2, dim=1)
+        pairs = torch.stack([graphs.mesh.indices, graphs.shallow.indices + f1.shape[1]], -1).flatten(1, 2)
+
+        def add_pairs(of_f1: Points, of_f2: Points) -> Float[Tensor, "batch points k dim"]:
+            return neighbour_sum(torch.cat([of_f1, of_f2], 1), pairs).unflatten(1, weights.shape[1:])
+
+        product = add_pairs(f1 @ w1.T, f2 @ w2.T)
+        lengths = root(add_pairs(length(f1) ** 2, length(f2) ** 2))
+        to_ball = 1.0 if printed else exp_factor(lengths, c)
+        concat_lengths = to_ball * lengths
+        on_product, on_bias, value_lengths = self.value.coefficients(
+            product, to_ball * log_factor(concat_lengths, c)
+        )
+        self.clipped |= {"concat": clipped_share(concat_lengths, c), "value": clipped_share(value_lengths, c)}
+        shares = weights[..., None] * log_factor(value_lengths, c)
+        return (shares * on_product * product).sum(2) + (shares * on_bias).sum(2) * self.value.bias.to(
+            f1.dtype
+        )
 
     def _search(self, seeker: Points, image: FeatureMap, conv: nn.Conv1d, name: str) -> Neighbourhood:
         if image.ndim != 4 or image.shape[:2] != (len(seeker), conv.in_channels):
@@ -146,3 +189,9 @@ class IHGC(nn.Module):
 def _standardise(tangent: Points) -> Points:
     """Zero mean over the points, then length 1. Geodesic order is then cosine order."""
     return F.normalize(tangent - tangent.mean(1, keepdim=True), dim=-1, eps=MIN_LENGTH)
+
+
+def _mask(found: Neighbourhood) -> Float[Tensor, "batch points locations"]:
+    return found.x_ball.new_zeros(*found.indices.shape[:2], found.x_ball.shape[1]).scatter_(
+        2, found.indices, 1
+    )

@@ -85,6 +85,11 @@ def length(x: Vectors) -> Scalars:
     return torch.linalg.vector_norm(x, dim=-1, keepdim=True)
 
 
+def root(squares: Scalars) -> Scalars:
+    """Lengths from their squares, with a finite gradient at zero."""
+    return squares.clamp_min(1e-24).sqrt()
+
+
 def _in_radii(lengths: Scalars, c: float) -> Scalars:
     return (math.sqrt(c) * lengths).clamp_min(1e-12)
 
@@ -118,19 +123,13 @@ def logmap0(x_ball: Vectors, c: float) -> Vectors:
     return x_ball * log_factor(length(x_ball), c)
 
 
-@torch.no_grad()
 def clipped_share(x_ball: Vectors, c: float) -> Float[Tensor, ""]:
-    """The share of points on or past the clipping radius. Their length is lost, and gets no gradient."""
+    """The share of points on or past the clipping radius. Their length is lost, and gets no gradient.
+
+    Lengths, of shape (..., 1), may stand in for the points.
+    """
     on_rim = rim(x_ball.dtype) * (1 - 8 * torch.finfo(x_ball.dtype).eps)
-    return (_in_radii(length(x_ball), c) >= on_rim).float().mean()
-
-
-def mobius_add(x_ball: Vectors, y_ball: Float[Tensor, " dim"], c: float) -> Vectors:
-    """x ⊕ y for one point y: the ball's version of adding a bias."""
-    xx, xy, yy = c * length(x_ball) ** 2, c * (x_ball @ y_ball)[..., None], c * (y_ball @ y_ball)
-    denominator = (1 + 2 * xy + xx * yy).clamp_min(1e-15)
-    total = torch.addcmul((1 + 2 * xy + yy) / denominator * x_ball, (1 - xx) / denominator, y_ball)
-    return total * clip_factor(length(total), c)
+    return (_in_radii(length(x_ball.detach()), c) >= on_rim).float().mean()
 
 
 def neighbour_midpoint(
@@ -155,9 +154,21 @@ class MobiusLinear(nn.Linear):
         nn.init.zeros_(self.bias)
 
     def forward(self, x_ball: Tensor) -> Tensor:
-        return self.from_product(logmap0(x_ball, self.curvature) @ self.weight.to(x_ball.dtype).T)
+        product = x_ball @ self.weight.to(x_ball.dtype).T
+        on_product, on_bias, _ = self.coefficients(product, log_factor(length(x_ball), self.curvature))
+        return torch.addcmul(on_product * product, on_bias, self.bias.to(x_ball.dtype))
 
-    def from_product(self, product: Vectors) -> Vectors:
-        """The layer's output, given W log(x)."""
-        c = self.curvature
-        return mobius_add(expmap0(product, c), expmap0(self.bias.to(product.dtype), c), c)
+    def coefficients(self, product: Vectors, factor: Scalars) -> tuple[Scalars, Scalars, Scalars]:
+        """α, β and the length of the output α * product + β * bias, given W log(x) = factor * product."""
+        c, bias = self.curvature, self.bias.to(product.dtype)
+        product_length, bias_length = length(product), length(bias)
+        to_x = factor * exp_factor(factor * product_length, c)
+        to_y = exp_factor(bias_length, c)
+        # Möbius addition of x = to_x * product and y = to_y * bias needs only their three dot products.
+        xx, yy = (to_x * product_length) ** 2, (to_y * bias_length) ** 2
+        xy = to_x * to_y * (product @ bias[:, None])
+        denominator = (1 + 2 * c * xy + (c * xx) * (c * yy)).clamp_min(1e-15)
+        lengths = root((xx + 2 * xy + yy) / denominator)
+        clip = clip_factor(lengths, c)
+        share = clip / denominator
+        return share * (1 + c * (2 * xy + yy)) * to_x, share * (1 - c * xx) * to_y, clip * lengths
