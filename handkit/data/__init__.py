@@ -1,0 +1,23 @@
+"""The sample and prediction records, crops, augmentation and prepared datasets."""
+
+from handkit.data.augment import Augmentation, cropped_sample
+from handkit.data.crops import Crop, crop_image, crop_labels
+from handkit.data.images import open_image
+from handkit.data.prediction import Losses, Prediction
+from handkit.data.sample import Sample, Source, make_sample, project, stack
+
+__all__ = [
+    "Augmentation",
+    "Crop",
+    "Losses",
+    "Prediction",
+    "Sample",
+    "Source",
+    "crop_image",
+    "crop_labels",
+    "cropped_sample",
+    "make_sample",
+    "open_image",
+    "project",
+    "stack",
+]

@@ -1,0 +1,5 @@
+"""Synthetic scenes with exact labels, and the renderer that draws them."""
+
+from handkit.scenes.two_hands import HandScenes
+
+__all__ = ["HandScenes"]

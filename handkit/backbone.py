@@ -1,0 +1,75 @@
+"""A timm ResNet that returns the map of each stage, and can stop early."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from jaxtyping import Float
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class BackboneConfig:
+    name: Literal["resnet18", "resnet50"] = "resnet18"
+    stages: int = 4  # each after the first halves the map: 3 stages turn 128 px into 8x8, and 4 turn 256 px
+    frozen_stages: int = 0  # these, and the stem before them, keep their weights and need no backward pass
+    # How pixels from 0 to 1 are standardised: not at all, by ImageNet's statistics, or by each crop's own.
+    normalise: Literal["none", "imagenet", "crop"] = "imagenet"
+
+    @property
+    def stride(self) -> int:
+        return 2 ** (self.stages + 1)
+
+
+class Backbone(nn.Module):
+    def __init__(self, config: BackboneConfig = BackboneConfig(), pretrained: bool = False) -> None:
+        import timm  # slow to import, and the layers that the lessons build do not need it
+
+        super().__init__()
+        self.config = config
+        resnet = timm.create_model(config.name)
+        if pretrained:
+            resnet.load_state_dict(imagenet_weights(config.name))
+        self.stem = nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool)
+        self.stages = nn.ModuleList(getattr(resnet, f"layer{stage + 1}") for stage in range(config.stages))
+        self.channels: list[int] = [info["num_chs"] for info in resnet.feature_info[1 : config.stages + 1]]
+        for part in [self.stem, *self.stages[: config.frozen_stages]] if config.frozen_stages else []:
+            part.requires_grad_(False)
+
+    def forward(self, pixels: Float[Tensor, "batch 3 size size"]) -> list[Float[Tensor, "batch _ _ _"]]:
+        if self.config.normalise == "imagenet":
+            mean, std = pixels.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[..., None, None]
+            pixels = (pixels - mean) / std
+        elif self.config.normalise == "crop":  # a dim photo then looks like a bright one
+            std, mean = torch.std_mean(pixels[..., ::4, ::4], dim=(1, 2, 3), keepdim=True)
+            pixels = (pixels - mean) / (std + 0.02)
+        maps = [self.stem(pixels)]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        return maps[1:]
+
+
+def imagenet_weights(name: str) -> dict[str, Tensor]:
+    """From the Hugging Face cache, downloading only if they are not there yet."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    where = (f"timm/{name}.a1_in1k", "model.safetensors")
+    cached = try_to_load_from_cache(*where)
+    try:
+        return load_file(cached if isinstance(cached, str) else hf_hub_download(*where))
+    except Exception as error:  # the hub's client has many errors of its own
+        raise OSError(
+            f"Could not get the ImageNet weights {where[0]} from huggingface.co ({type(error).__name__}). "
+            "Run `handkit setup` once while online; they are then cached."
+        ) from error
+
+
+def check_pixels(pixels: Tensor, size: int) -> None:
+    if pixels.shape[1:] != (3, size, size) or not pixels.is_floating_point():
+        raise ValueError(
+            f"This network takes (batch, 3, {size}, {size}) floats from 0 to 1, such as `sample.pixels`; "
+            f"got {tuple(pixels.shape)} of {pixels.dtype}."
+        )

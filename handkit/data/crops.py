@@ -1,0 +1,88 @@
+"""Square crops: one matrix moves the pixels, and the labels follow it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import roma
+import torch
+from jaxtyping import Float, UInt8
+from PIL import Image
+
+from handkit.data.sample import Sample
+from handkit.hands.skeleton import MIRROR_AXIS_ANGLE
+
+MARGIN = 1.25**2  # EANet enlarges the joints' box by 1.25 twice
+
+
+@dataclass(frozen=True)
+class Crop:
+    """A square of the source image, in its pixels, then turned clockwise and perhaps mirrored."""
+
+    x: float  # of the centre
+    y: float
+    side: float
+    degrees: float = 0.0
+    flip: bool = False
+
+    @staticmethod
+    def around(points_px: Float[np.ndarray, "n 2"], margin: float = MARGIN) -> "Crop":
+        low, high = points_px.min(axis=0), points_px.max(axis=0)
+        x, y = ((low + high) / 2).tolist()
+        return Crop(x, y, max(float((high - low).max()) * margin, 1.0))
+
+    @staticmethod
+    def from_box(x: float, y: float, width: float, height: float) -> "Crop":
+        """The box whose top-left pixel is (x, y), padded to a square."""
+        if not (width >= 1 and height >= 1 and math.isfinite(x + y + width + height)):
+            raise ValueError(
+                f"A box is X Y WIDTH HEIGHT in pixels, at least 1 by 1; got {x} {y} {width} {height}."
+            )
+        return Crop(x + (width - 1) / 2, y + (height - 1) / 2, max(width, height))
+
+    def turn(self) -> Float[np.ndarray, "3 3"]:
+        """What the rotation and the flip do to a direction, in the image or in the camera frame."""
+        cos, sin = math.cos(math.radians(self.degrees)), math.sin(math.radians(self.degrees))
+        mirror = -1 if self.flip else 1
+        return np.array([[mirror * cos, -mirror * sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+    def matrix(self, size: int) -> Float[np.ndarray, "3 3"]:
+        """From source pixels (x, y, 1) to those of a crop `size` wide."""
+        matrix = self.turn() * [[size / self.side], [size / self.side], [1]]
+        matrix[:2, 2] = (size - 1) / 2 - matrix[:2, :2] @ [self.x, self.y]
+        return matrix
+
+
+def crop_image(image: Image.Image, crop: Crop, size: int) -> UInt8[np.ndarray, "size size 3"]:
+    """The crop's pixels, black beyond the image's edge."""
+    to_corners = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])  # Pillow puts pixel corners at integers
+    to_source = to_corners @ np.linalg.inv(to_corners @ crop.matrix(size))
+    step = int(crop.side / size)
+    if step > 1:  # average blocks first, or bilinear sampling would skip pixels
+        corners = (to_source @ [[0, size, 0, size], [0, 0, size, size], [1, 1, 1, 1]])[:2]
+        low = np.clip(corners.min(axis=1) - step, 0, np.array(image.size) - 1).astype(int)
+        high = np.clip(corners.max(axis=1) + step, low + 1, image.size).astype(int)
+        image = image.reduce(min(step, max(image.size)), box=(*low.tolist(), *high.tolist()))
+        to_source[:2, 2] -= low
+        to_source /= step
+    warp = to_source[:2].ravel().tolist()
+    return np.array(image.transform((size, size), Image.Transform.AFFINE, warp, Image.Resampling.BILINEAR))
+
+
+def crop_labels(sample: Sample, crop: Crop, size: int) -> Sample:
+    """One sample's labels as a camera that saw only the crop would have them. A flip swaps the hands."""
+    turn = torch.tensor(crop.turn(), dtype=torch.float32)
+    camera = torch.tensor(crop.matrix(size) @ sample.camera.numpy() @ crop.turn().T, dtype=torch.float32)
+    pose = sample.pose.clone()
+    if crop.degrees:
+        roll = torch.tensor([0, 0, math.radians(crop.degrees)]).expand(2, 3)
+        pose[:, 0] = roma.rotvec_composition([roll, pose[:, 0]]) * sample.pose_valid[:, None]
+    sample = sample._replace(
+        camera=camera,
+        joints=sample.joints @ turn.T,
+        vertices=sample.vertices @ turn.T,
+        object_points=sample.object_points @ turn.T,
+        pose=pose * torch.tensor(MIRROR_AXIS_ANGLE) if crop.flip else pose,
+    )
+    per_hand = ("present", "joints", "joints_valid", "vertices", "mesh_valid", "pose", "shape", "pose_valid")
+    return sample._replace(**{name: getattr(sample, name).flip(0) for name in per_hand if crop.flip})

@@ -1,0 +1,96 @@
+"""The one record that every source of data becomes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, UInt8
+from torch import Tensor
+
+OBJECT_POINTS = 600
+Array = TypeVar("Array", np.ndarray, Tensor)
+
+
+class Sample(NamedTuple):
+    """A crop and its labels, or a batch of them.
+
+    Points are metres in the camera frame: x right, y down, z forward. The hand axis is right, then left.
+    A label whose `valid` flag is false is zero and must be ignored.
+    """
+
+    image: UInt8[Tensor, "*batch size size 3"]
+    camera: Float[Tensor, "*batch 3 3"]  # from camera points to this image's pixels
+    present: Bool[Tensor, "*batch 2"]
+    joints: Float[Tensor, "*batch 2 21 3"]
+    joints_valid: Bool[Tensor, "*batch 2 21"]
+    vertices: Float[Tensor, "*batch 2 778 3"]
+    mesh_valid: Bool[Tensor, "*batch 2"]
+    pose: Float[Tensor, "*batch 2 16 3"]  # axis-angles from the flat hand; the first is in the camera frame
+    shape: Float[Tensor, "*batch 2 10"]
+    pose_valid: Bool[Tensor, "*batch 2"]  # covers `shape` too
+    object_points: Float[Tensor, "*batch 600 3"]  # on the surface of the held object
+    object_valid: Bool[Tensor, "*batch"]
+
+    @property
+    def joints_px(self) -> Float[Tensor, "*batch 2 21 2"]:
+        return project(self.joints, self.camera[..., None, :, :])
+
+    @property
+    def pixels(self) -> Float[Tensor, "*batch 3 size size"]:
+        """The image as the networks take it."""
+        return to_pixels(self.image)
+
+    def take(self, index: Any) -> "Sample":
+        """One sample of a batch, or a smaller batch."""
+        return Sample(*(field[index] for field in self))
+
+
+class Source(Protocol):
+    """Anything that training and evaluation can draw samples from."""
+
+    def __len__(self) -> int: ...
+
+    def batch(
+        self, indices: Sequence[int], size: int, rngs: Sequence[np.random.Generator] | None = None
+    ) -> Sample:
+        """Crops of `size` pixels, augmented if each is given a generator."""
+
+    def describe(self) -> dict[str, Any]:
+        """What a saved run records to tell this data from any other. Holds `hand_model`: a name or None."""
+
+
+def make_sample(**labels: Any) -> Sample:
+    """One sample from the fields that are known, as arrays or tensors. The others are zero and not valid."""
+    blank = Sample(
+        image=torch.zeros(0, 0, 3, dtype=torch.uint8),
+        camera=torch.eye(3),
+        present=torch.zeros(2, dtype=torch.bool),
+        joints=torch.zeros(2, 21, 3),
+        joints_valid=torch.zeros(2, 21, dtype=torch.bool),
+        vertices=torch.zeros(2, 778, 3),
+        mesh_valid=torch.zeros(2, dtype=torch.bool),
+        pose=torch.zeros(2, 16, 3),
+        shape=torch.zeros(2, 10),
+        pose_valid=torch.zeros(2, dtype=torch.bool),
+        object_points=torch.zeros(OBJECT_POINTS, 3),
+        object_valid=torch.tensor(False),
+    )
+    return blank._replace(
+        **{name: torch.as_tensor(value, dtype=getattr(blank, name).dtype) for name, value in labels.items()}
+    )
+
+
+def stack(samples: Sequence[Sample]) -> Sample:
+    return Sample(*map(torch.stack, zip(*samples, strict=True)))
+
+
+def to_pixels(image: UInt8[Tensor, "*batch height width 3"]) -> Float[Tensor, "*batch 3 height width"]:
+    """Values from 0 to 1. The memory stays channels-last, which convolutions run fastest on."""
+    return image.movedim(-1, -3) / 255
+
+
+def project(points: Array, camera: Array) -> Array:
+    """Pixels (..., N, 2) of camera points (..., N, 3) under a 3x3 camera. Pixel centres lie at integers."""
+    homogeneous = points @ camera.swapaxes(-1, -2)
+    return homogeneous[..., :2] / homogeneous[..., 2:].clip(min=1e-6)

@@ -1,0 +1,84 @@
+"""From one hand's feature map to its heatmap joints, pose, shape and camera."""
+
+from typing import NamedTuple
+
+import roma
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from handkit.eanet.attention import Transformer
+from handkit.eanet.config import EANetConfig
+from handkit.eanet.eablock import pointwise
+from handkit.eanet.fuseformer import GRID
+from handkit.eanet.heatmaps import soft_argmax
+from handkit.hands.skeleton import PARENTS
+
+
+class HeadOutput(NamedTuple):
+    heatmap_logits: Float[Tensor, "batch *hand 21 8 8 8"]
+    heatmap_joints: Float[Tensor, "batch *hand 21 3"]  # (x, y, depth) in cells
+    rotations_6d: Float[Tensor, "batch *hand 16 6"]  # fingers relative to the mean pose
+    shape: Float[Tensor, "batch *hand 10"]
+    pooled: Float[Tensor, "batch *hand channels"]
+
+
+class HandHead(nn.Module):
+    """Find the joints, sample a token at each, let the tokens attend to each other, and read off the pose.
+
+    The released network shows the joints' coordinates only to the last linear layer. An `anchored` head also
+    adds each bone's direction to its token, so that the transformer has the geometry to work on.
+    """
+
+    def __init__(self, channels: int, config: EANetConfig) -> None:
+        super().__init__()
+        width = config.joint_transformer.width
+        self.heatmap = nn.Conv2d(channels, 21 * GRID, 1)
+        self.joint_features = pointwise(channels, width)
+        self.bones = nn.Linear(6, width) if config.anchored else None
+        self.transformer = Transformer(config.joint_transformer, 21)
+        self.wrist_pose = nn.Linear(21 * (width + 3), 6)
+        self.finger_pose = nn.Linear(21 * (width + 3), 15 * 6)
+        self.shape = nn.Linear(channels, 10)
+        for layer in (self.wrist_pose, self.finger_pose):  # start at the mean pose
+            nn.init.normal_(layer.weight, std=1e-3)
+            layer.bias.data = torch.eye(3, 2).flatten().repeat(len(layer.bias) // 6)
+
+    def forward(self, features: Float[Tensor, "batch channels 8 8"]) -> HeadOutput:
+        logits = self.heatmap(features).unflatten(1, (21, GRID)).float()
+        with torch.autocast(features.device.type, enabled=False):
+            joints = soft_argmax(logits)
+        where = joints.detach()
+        tokens = sample_at(self.joint_features(features), where[..., :2])
+        if self.bones:
+            where = where - where.mean(dim=1, keepdim=True)
+            size = where[..., :2].square().mean(dim=(1, 2), keepdim=True).sqrt() + 0.1
+            where = torch.cat([where[..., :2] / size, where[..., 2:]], dim=-1)
+            tokens = tokens + self.bones(
+                torch.cat([where, 2 * (where - where[:, (0, *PARENTS[1:]), :])], dim=-1)
+            )
+        flat = torch.cat([self.transformer(tokens), where], dim=-1).flatten(1)
+        pooled = features.float().mean(dim=(2, 3))
+        with torch.autocast(
+            features.device.type, enabled=False
+        ):  # 8 bits of mantissa would shake the fingers
+            rotations = torch.cat([self.wrist_pose(flat), self.finger_pose(flat)], dim=1).view(-1, 16, 6)
+            return HeadOutput(logits, joints, rotations, self.shape(pooled), pooled)
+
+
+def sample_at(
+    features: Float[Tensor, "batch width 8 8"], cells: Float[Tensor, "batch n 2"]
+) -> Float[Tensor, "batch n width"]:
+    """Bilinear samples at (x, y) cells from 0 to 7."""
+    grid = (2 * cells / (GRID - 1) - 1)[:, None]
+    return F.grid_sample(features.float(), grid, align_corners=True)[:, :, 0].mT
+
+
+def to_rotations(
+    rotations_6d: Float[Tensor, "*batch 16 6"], mean_pose: Float[Tensor, "*#batch 15 3"]
+) -> Float[Tensor, "*batch 16 3 3"]:
+    """Gram-Schmidt on each 3x2 matrix. As in MANO, the mean pose is then added to the fingers' axis-angles."""
+    rotations = roma.special_gramschmidt(rotations_6d.unflatten(-1, (3, 2)), epsilon=1e-8)
+    fingers = roma.rotvec_to_rotmat(roma.rotmat_to_rotvec(rotations[..., 1:, :, :]) + mean_pose)
+    return torch.cat([rotations[..., :1, :, :], fingers], dim=-3)

@@ -1,0 +1,89 @@
+"""EANet: backbone, one feature map a hand, EABlock, a head for each hand, and the hand model.
+
+Design choices:
+- `forward` takes only pixels and always returns the same record. `losses` compares that with labels.
+- The presets are settings of one class, so what the `class` preset teaches is what the authors ran.
+- The presence output is ours. The paper's network always answers with two hands.
+"""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from handkit.backbone import Backbone, check_pixels
+from handkit.data import Losses, Prediction, Sample
+from handkit.data.prediction import fit_camera
+from handkit.eanet.config import PRESETS, EANetConfig
+from handkit.eanet.eablock import EABlock, pointwise
+from handkit.eanet.head import HandHead, HeadOutput, to_rotations
+from handkit.eanet.heatmaps import cells_to_px
+from handkit.eanet.loss import eanet_losses
+from handkit.hands import LEFT, RIGHT, HandModel, Hands
+
+
+class EANetOutput(NamedTuple):
+    prediction: Prediction
+    heads: HeadOutput  # with a hand axis
+    rotations: Float[Tensor, "batch 2 16 3 3"]
+    presence_logits: Float[Tensor, "batch 2"]
+
+
+class EANet(nn.Module):
+    """`config` is a preset's name (`class`, `paper`, `released`) or an `EANetConfig`.
+
+    `pretrained` starts the backbone from ImageNet weights. The rest starts at random.
+    """
+
+    def __init__(
+        self, config: str | EANetConfig = "class", hands: HandModel | None = None, pretrained: bool = False
+    ) -> None:
+        super().__init__()
+        if isinstance(config, str) and config not in PRESETS:
+            raise ValueError(f"EANet's presets are {', '.join(PRESETS)}; got {config!r}.")
+        self.config = config = PRESETS[config] if isinstance(config, str) else config
+        self.hands = hands or HandModel()
+        self.backbone = Backbone(config.backbone, pretrained)
+        width = config.fuseformer.width
+        self.hand_features = nn.ModuleList(pointwise(self.backbone.channels[-1], width) for _ in "rl")
+        self.block = EABlock(config.stages, config.fuseformer, config.merge, config.right_first)
+        channels = self.block.out_channels
+        self.heads = nn.ModuleList(HandHead(channels, config) for _ in "rl")
+        self.cameras = None if config.anchored else nn.ModuleList(nn.Linear(channels, 3) for _ in "rl")
+        self.translation = nn.Sequential(nn.Linear(2 * channels, width), nn.ReLU(), nn.Linear(width, 3))
+        self.presence = nn.Linear(2 * channels, 2) if config.presence else None
+
+    def forward(self, pixels: Float[Tensor, "batch 3 size size"]) -> EANetOutput:
+        """Pixels are RGB from 0 to 1, `config.image_size` square."""
+        check_pixels(pixels, self.config.image_size)
+        features = self.backbone(pixels)[-1]
+        left, right = self.block(self.hand_features[LEFT](features), self.hand_features[RIGHT](features))
+        both = zip(self.heads[RIGHT](right), self.heads[LEFT](left), strict=True)
+        heads = HeadOutput(*(torch.stack(pair, dim=1) for pair in both))
+
+        with torch.autocast(pixels.device.type, enabled=False):
+            rotations = to_rotations(heads.rotations_6d, self.hands.mean_pose)
+            hands = self.hands(rotations, heads.shape)
+            pooled = heads.pooled.flatten(1)
+            camera, translation = self._place(hands, heads, self.translation(pooled))
+            logits = self.presence(pooled) if self.presence else torch.full_like(pooled[:, :2], torch.inf)
+        prediction = Prediction(logits.sigmoid(), hands.vertices, hands.joints, translation, camera)
+        return EANetOutput(prediction, heads, rotations, logits)
+
+    def losses(self, output: EANetOutput, batch: Sample) -> Losses:
+        return eanet_losses(*output, batch, self.config)
+
+    def _place(self, hands: Hands, heads: HeadOutput, translation: Tensor) -> tuple[Tensor, Tensor]:
+        """Each hand's camera in pixels, and the left wrist minus the right in metres."""
+        if self.cameras:  # the paper's: a scale and an offset in cells, for joints that are not yet centred
+            raw = torch.stack([self.cameras[side](heads.pooled[:, side]) for side in (RIGHT, LEFT)], dim=1)
+            scale, wrist_cell = raw[..., :1], raw[..., :1] * hands.wrist[..., :2] + raw[..., 1:]
+            return torch.cat(
+                [scale * self.config.backbone.stride, cells_to_px(wrist_cell, self.config)], -1
+            ), translation
+        # Anchored: the heatmap already says where each hand is, so only a correction is left to learn.
+        camera = fit_camera(hands.joints, cells_to_px(heads.heatmap_joints[..., :2], self.config)).detach()
+        scale = camera[..., :1].mean(dim=1).clamp(min=self.config.image_size)  # a crop spans at most a metre
+        across = (camera[:, LEFT, 1:] - camera[:, RIGHT, 1:]) / scale
+        return camera, nn.functional.pad(across, (0, 1)) + 0.1 * translation

@@ -1,0 +1,106 @@
+"""Both hands as one layer: pose and shape in, meshes and joints out. smplx does the skinning."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import roma
+import torch
+from jaxtyping import Float
+from smplx.lbs import lbs
+from torch import Tensor, nn
+
+from handkit.hands.arrays import HandArrays, read_mano, read_open_hand
+from handkit.hands.skeleton import (
+    EVALUATION_TIP_VERTICES,
+    LEFT,
+    MANO_PARENTS,
+    RIGHT,
+    WRIST,
+    regressor_with_tips,
+)
+
+
+class Hands(NamedTuple):
+    """Metres, each hand relative to its own wrist."""
+
+    vertices: Float[Tensor, "batch *hand 778 3"]
+    joints: Float[Tensor, "batch *hand 21 3"]
+    wrist: Float[Tensor, "batch *hand 3"]  # what was subtracted: the wrist in the hand model's own frame
+
+
+class HandModel(nn.Module):
+    """The open hand, or MANO if its folder is given. Each buffer has the right hand first, then the left.
+
+    No buffer enters a `state_dict`, because MANO may not be redistributed.
+    """
+
+    template: Float[Tensor, "2 778 3"]
+    shape_directions: Float[Tensor, "2 778 3 10"]
+    pose_directions: Float[Tensor, "2 135 2334"]
+    pivot_regressor: Float[Tensor, "2 16 778"]
+    joint_regressor: Float[Tensor, "2 21 778"]
+    evaluation_regressor: Float[Tensor, "2 21 778"]
+    skinning_weights: Float[Tensor, "2 778 16"]
+    mean_pose: Float[Tensor, "2 15 3"]
+    pose_components: Float[Tensor, "2 45 45"]
+
+    def __init__(self, mano: str | Path | None = None) -> None:
+        super().__init__()
+        self.name = "open-hand-1" if mano is None else "mano"
+        both = read_open_hand() if mano is None else read_mano(Path(mano).expanduser())
+        self.faces = np.stack([hand.f for hand in both]).astype(np.int64)
+        right, left = map(_buffers, both)
+        for name in right:
+            stacked = torch.tensor(np.stack([right[name], left[name]]), dtype=torch.float32)
+            self.register_buffer(name, stacked, persistent=False)
+
+    @property
+    def rest_joints(self) -> Float[Tensor, "2 21 3"]:
+        return self.joint_regressor @ self.template
+
+    def forward(
+        self, pose: Float[Tensor, "batch 2 16 3 ..."], shape: Float[Tensor, "batch 2 10"] | None = None
+    ) -> Hands:
+        """Pose both hands. See `one_hand` for the arguments."""
+        both = [self.one_hand(s, pose[:, s], None if shape is None else shape[:, s]) for s in (RIGHT, LEFT)]
+        return Hands(*(torch.stack(parts, dim=1) for parts in zip(*both, strict=True)))
+
+    def one_hand(
+        self, side: int, pose: Float[Tensor, "batch 16 3 ..."], shape: Float[Tensor, "batch 10"] | None = None
+    ) -> Hands:
+        """Pose one hand from axis-angles or rotation matrices: the wrist's first, then MANO's joint order.
+
+        Zero is the flat hand; the mean pose is not added. Runs in float32 even under autocast, where
+        bfloat16 would move vertices by about half a millimetre.
+        """
+        with torch.autocast(pose.device.type, enabled=False):
+            rotations = roma.rotvec_to_rotmat(pose.float()) if pose.ndim == 3 else pose.float()
+            vertices, _ = lbs(
+                rotations.new_zeros(len(pose), 10) if shape is None else shape.float(),
+                rotations.contiguous(),
+                self.template[side],
+                self.shape_directions[side],
+                self.pose_directions[side],
+                self.pivot_regressor[side],
+                torch.tensor(MANO_PARENTS),
+                self.skinning_weights[side],
+                pose2rot=False,
+            )
+            joints = self.joint_regressor[side] @ vertices
+        wrist = joints[:, WRIST]
+        return Hands(vertices - wrist[:, None], joints - wrist[:, None], wrist)
+
+
+def _buffers(hand: HandArrays) -> dict[str, np.ndarray]:
+    return {
+        "template": hand.v_template,
+        "shape_directions": hand.shapedirs,
+        "pose_directions": hand.posedirs.reshape(-1, 135).T,
+        "pivot_regressor": hand.J_regressor,
+        "joint_regressor": regressor_with_tips(hand.J_regressor),
+        "evaluation_regressor": regressor_with_tips(hand.J_regressor, EVALUATION_TIP_VERTICES),
+        "skinning_weights": hand.weights,
+        "mean_pose": hand.hands_mean.reshape(15, 3),
+        "pose_components": hand.hands_components,
+    }
