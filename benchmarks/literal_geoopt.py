@@ -43,27 +43,31 @@ def dhgc(layer: DHGC, tangent: Tensor) -> Tensor:
     return ball.weighted_midpoint(x, reducedim=[2])
 
 
-def ihgc(layer: IHGC, mesh: Tensor, shallow: Tensor, own_deep: Tensor, other_deep: Tensor) -> Tensor:
+def ihgc_neighbours(layer: IHGC, mesh: Tensor, *maps: Tensor) -> list[Tensor]:
+    """f1, f2, Q and K as ball points."""
     ball = make_ball(layer.curvature, mesh.dtype)
-    printed = layer.form == "printed"
 
     def standardise(tangent: Tensor) -> Tensor:
         return F.normalize(tangent - tangent.mean(1, keepdim=True), dim=-1, eps=1e-3)
 
+    printed = layer.form == "printed"
     seeker = mesh if printed else ball.expmap0(standardise(ball.logmap0(mesh)))
-
-    def image_neighbours(conv: nn.Conv1d, image: Tensor) -> Tensor:
+    found = [neighbours(ball, mesh, mesh, layer.k)]
+    for conv, image in zip((layer.shallow, layer.query, layer.key), maps, strict=True):
         tangent = conv(image.flatten(2)).mT
-        return neighbours(ball, seeker, ball.expmap0(tangent if printed else standardise(tangent)), layer.k)
+        points = ball.expmap0(tangent if printed else standardise(tangent))
+        found.append(neighbours(ball, seeker, points, layer.k))
+    return found
 
-    f1 = neighbours(ball, mesh, mesh, layer.k)
-    f2 = image_neighbours(layer.shallow, shallow)
+
+def ihgc(layer: IHGC, mesh: Tensor, *maps: Tensor) -> Tensor:
+    ball = make_ball(layer.curvature, mesh.dtype)
+    printed = layer.form == "printed"
+    f1, f2, q, k = ihgc_neighbours(layer, mesh, *maps)
     if printed:
         concat = torch.cat([f1, f2], -1)
     else:
         concat = ball.expmap0(torch.cat([ball.logmap0(f1), ball.logmap0(f2)], -1))
     v = ball.logmap0(mobius_linear(ball, layer.value, concat))
-    q = ball.logmap0(image_neighbours(layer.query, own_deep))
-    k = ball.logmap0(image_neighbours(layer.key, other_deep))
-    attended = (q @ k.mT / (layer.dim if printed else 0.2)).softmax(-1) @ v
-    return attended.sum(2) if printed else attended.mean(2)
+    attention = (ball.logmap0(q) @ ball.logmap0(k).mT / (layer.dim if printed else 0.2)).softmax(-1)
+    return (attention @ v).sum(2) if printed else (attention @ v).mean(2)

@@ -25,39 +25,62 @@ def select_nearest(
     groups = min(count, max(MIN_GROUPS, 2 * k, count // 16))
     minima = np.empty(groups, np.float32)
     open_groups, candidates = np.empty(groups + 1, uint64), np.empty(count + 1, uint64)
-    best = np.empty(k)
+    room = (k + k // 2 + 32) // 32 * 32  # a whole number of vectors
+    scores, owners, best = np.empty(room, points.dtype), np.empty(room, np.int64), np.empty(k, points.dtype)
+    # Integer minima are much quicker, and floats that are not negative have the order of their bits.
+    # Negative bounds stay negative, which is all that the threshold asks of them.
+    bound_bits, minima_bits = bounds.view(np.int32), minima.view(np.int32)
     for row in range(len(out)):
-        _group_minima(bounds, row, minima)
+        _group_minima(bound_bits, row, minima_bits)
         threshold = _threshold(minima, k)
         for _ in range(2):
             found = _collect(bounds, row, minima, threshold, open_groups, candidates)
-            for place in range(k):
-                best[place], out[row, place] = np.inf, place
-            for seen in range(found):
-                point, squares = candidates[seen], points.dtype.type(0)
+            held, worst = 0, np.inf
+            for position in range(found):
+                point, squares = candidates[position], points.dtype.type(0)
                 for axis in range(points.shape[1]):
                     squares += (queries[row, axis] - points[point, axis]) ** 2
-                score, place = squares * stretch[point], min(seen, k - 1)
-                if score < best[place]:  # insertion sort
-                    while place > 0 and best[uint64(place - 1)] > score:
-                        best[uint64(place)] = best[uint64(place - 1)]
-                        out[row, uint64(place)] = out[row, uint64(place - 1)]
-                        place -= 1
-                    best[place], out[row, place] = score, point
+                score = squares * stretch[point]
+                scores[uint64(held)], owners[uint64(held)] = score, point
+                held += score < worst
+                if held == room:  # keep only the best k
+                    _rank(scores, owners, held, best, out, row)
+                    for place in range(k):
+                        scores[place], owners[place] = best[place], out[row, place]
+                    held, worst = k, best[k - 1]
+            _rank(scores, owners, held, best, out, row)
             if best[k - 1] <= threshold:
                 break
             threshold = np.float32(best[k - 1])
 
 
 @numba.njit(inline="always")
+def _rank(
+    scores: np.ndarray, owners: np.ndarray, held: int, best: np.ndarray, out: np.ndarray, row: int
+) -> None:
+    """Put the k least scores in `best` and their owners in `out[row]`. Counting is quicker than sorting."""
+    for place in range(len(best)):
+        best[place], out[row, place] = np.inf, place
+    for unused in range(held, len(scores)):
+        scores[uint64(unused)] = np.inf
+    for one in range(held):
+        score, place = scores[one], np.int32(0)
+        for other in range(len(scores)):
+            place = np.int32(place + (scores[other] < score))
+        while place < len(best) and best[uint64(place)] == score:  # a tie
+            place += 1
+        if place < len(best):
+            best[uint64(place)], out[row, uint64(place)] = score, owners[one]
+
+
+@numba.njit(inline="always")
 def _group_minima(bounds: np.ndarray, row: int, minima: np.ndarray) -> None:
     """Group g holds columns g, g + groups, g + 2 groups and so on."""
     for group in range(len(minima)):
-        minima[group] = np.inf
-    for start in range(0, bounds.shape[1], len(minima)):
+        minima[group] = bounds[row, group]
+    for start in range(len(minima), bounds.shape[1], len(minima)):
         for group in range(min(len(minima), bounds.shape[1] - start)):
-            bound, least = bounds[row, uint64(start + group)], minima[group]
-            minima[group] = bound if bound < least else least
+            minima[group] = min(minima[group], bounds[row, uint64(start + group)])
 
 
 @numba.njit(inline="always")
@@ -67,9 +90,9 @@ def _threshold(minima: np.ndarray, k: int) -> np.float32:
     for group in range(k):
         high = max(high, minima[group])
     for _ in range(16):
-        middle, under = np.float32(0.5) * (low + high), 0
+        middle, under = np.float32(0.5) * (low + high), np.int32(0)
         for group in range(len(minima)):
-            under += minima[group] <= middle
+            under = np.int32(under + (minima[group] <= middle))
         low, high = (middle, high) if under < k else (low, middle)
         if k <= under <= k + 2:
             break

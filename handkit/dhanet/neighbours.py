@@ -42,7 +42,7 @@ def nearest(
     with torch.autocast(points.device.type, enabled=False):
         if points.device.type == "cpu":
             return _nearest_on_cpu(queries, points, k, c)
-        return _nearest_by_topk(queries, points, k, c)
+        return _nearest_by_topk(queries, points, k, c, use_float64=points.device.type == "cuda")
 
 
 def _nearest_on_cpu(queries: Tensor, points: Tensor, k: int, c: float) -> Indices:
@@ -50,7 +50,7 @@ def _nearest_on_cpu(queries: Tensor, points: Tensor, k: int, c: float) -> Indice
 
     dtype = torch.promote_types(points.dtype, torch.float32)
     queries, points = (x.detach().to(dtype).contiguous() for x in (queries, points))
-    stretch = 1 / (1 - c * torch.linalg.vector_norm(points, dim=-1).double() ** 2)
+    stretch = 1 / (1 - c * torch.linalg.vector_norm(points, dim=-1) ** 2)
 
     # One float32 matrix product gives every score, but rounding would scramble a tight cluster. Shrinking
     # the squares by the worst rounding error makes each a lower bound, from which the kernel gets it exactly.
@@ -72,9 +72,9 @@ def _nearest_on_cpu(queries: Tensor, points: Tensor, k: int, c: float) -> Indice
     return indices
 
 
-def _nearest_by_topk(queries: Tensor, points: Tensor, k: int, c: float) -> Indices:
+def _nearest_by_topk(queries: Tensor, points: Tensor, k: int, c: float, use_float64: bool) -> Indices:
     # Distances by matrix product lose a tight cluster in float32, and Apple GPUs have no float64.
-    if points.device.type == "cuda":
+    if use_float64:
         dtype, mode, cost = torch.float64, "use_mm_for_euclid_dist", 1
     else:
         dtype, mode, cost = torch.float32, "donot_use_mm_for_euclid_dist", points.shape[-1]
