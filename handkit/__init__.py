@@ -1,0 +1,41 @@
+"""EANet and DHANet, for learning and for reproduction. Names load on first use, so the import is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from handkit.dhanet import DHGC, IHGC, DHANet
+    from handkit.eanet import EABlock, EANet, FuseFormer
+    from handkit.experiments import Recipe, evaluate, load_model, new_model, predict, train
+    from handkit.hands import HandModel
+    from handkit.scenes import GraspScenes, HandScenes
+
+__all__ = [
+    "DHGC",
+    "IHGC",
+    "DHANet",
+    "EABlock",
+    "EANet",
+    "FuseFormer",
+    "GraspScenes",
+    "HandModel",
+    "HandScenes",
+    "Recipe",
+    "evaluate",
+    "load_model",
+    "new_model",
+    "predict",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for layer in ("hands", "scenes", "eanet", "dhanet", "experiments"):
+            if name in (module := import_module(f"handkit.{layer}")).__all__:
+                return getattr(module, name)
+    raise AttributeError(f"module 'handkit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

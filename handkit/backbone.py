@@ -8,6 +8,8 @@ from jaxtyping import Float
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from handkit.winograd import use_winograd
+
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -33,23 +35,46 @@ class Backbone(nn.Module):
         resnet = timm.create_model(config.name)
         if pretrained:
             resnet.load_state_dict(imagenet_weights(config.name))
-        self.stem = nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool)
+        self.stem: nn.Module = nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool)
         self.stages = nn.ModuleList(getattr(resnet, f"layer{stage + 1}") for stage in range(config.stages))
         self.channels: list[int] = [info["num_chs"] for info in resnet.feature_info[1 : config.stages + 1]]
-        for part in [self.stem, *self.stages[: config.frozen_stages]] if config.frozen_stages else []:
+        use_winograd(self)
+        self.frozen = config.frozen_stages + 1 if config.frozen_stages else 0  # counting the stem
+        for part in self._parts()[: self.frozen]:
             part.requires_grad_(False)
 
-    def forward(self, pixels: Float[Tensor, "batch 3 size size"]) -> list[Float[Tensor, "batch _ _ _"]]:
+    def forward(self, pixels: Float[Tensor, "batch 3 size size"]) -> list[Tensor]:
+        """The map of each stage, shallowest first."""
+        return self.trained_maps(self.frozen_maps(pixels))
+
+    def frozen_maps(self, pixels: Float[Tensor, "batch 3 size size"]) -> list[Tensor]:
+        """The first half of `forward`, which two backbones of one kind can share."""
         if self.config.normalise == "imagenet":
             mean, std = pixels.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[..., None, None]
             pixels = (pixels - mean) / std
         elif self.config.normalise == "crop":  # a dim photo then looks like a bright one
             std, mean = torch.std_mean(pixels[..., ::4, ::4], dim=(1, 2, 3), keepdim=True)
             pixels = (pixels - mean) / (std + 0.02)
-        maps = [self.stem(pixels)]
-        for stage in self.stages:
-            maps.append(stage(maps[-1]))
-        return maps[1:]
+        return _extend([pixels], self._parts()[: self.frozen])
+
+    def trained_maps(self, frozen_maps: list[Tensor]) -> list[Tensor]:
+        return _extend(frozen_maps, self._parts()[self.frozen :])[2:]
+
+    def drop_frozen(self) -> None:
+        """For a backbone that will be given another's `frozen_maps`."""
+        if self.frozen:
+            self.stem = nn.Identity()
+        for stage in range(self.config.frozen_stages):
+            self.stages[stage] = nn.Identity()
+
+    def _parts(self) -> list[nn.Module]:
+        return [self.stem, *self.stages]
+
+
+def _extend(maps: list[Tensor], parts: list[nn.Module]) -> list[Tensor]:
+    for part in parts:
+        maps = [*maps, part(maps[-1])]
+    return maps
 
 
 def imagenet_weights(name: str) -> dict[str, Tensor]:

@@ -13,6 +13,7 @@ from handkit.data.sample import Sample
 from handkit.hands.skeleton import MIRROR_AXIS_ANGLE
 
 MARGIN = 1.25**2  # EANet enlarges the joints' box by 1.25 twice
+GRASP_MARGIN = 1.25  # round a hand and its object together
 
 
 @dataclass(frozen=True)

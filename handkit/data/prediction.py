@@ -6,6 +6,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from handkit.data.sample import Array
+
 
 class Prediction(NamedTuple):
     """Metres, in the camera's orientation. Each hand is relative to its own wrist; right comes first."""
@@ -19,7 +21,7 @@ class Prediction(NamedTuple):
 
     def to_px(self, points: Float[Tensor, "*batch 2 n 3"]) -> Float[Tensor, "*batch 2 n 2"]:
         """Where each hand's wrist-relative points fall in the crop."""
-        return self.camera[..., None, :1] * points[..., :2] + self.camera[..., None, 1:]
+        return weak_perspective(points, self.camera)
 
     @property
     def joints_px(self) -> Float[Tensor, "*batch 2 21 2"]:
@@ -44,6 +46,15 @@ class Losses(NamedTuple):
 def masked_mean(error: Tensor, valid: Tensor) -> Tensor:
     """The mean of `error`, counting zero where `valid`, which has its leading axes, is false."""
     return (error * valid.view(valid.shape + (1,) * (error.ndim - valid.ndim))).mean()
+
+
+def l1(predicted: Tensor, true: Tensor, valid: Tensor) -> Tensor:
+    return masked_mean((predicted - true).abs(), valid)
+
+
+def weak_perspective(points: Array, camera: Array) -> Array:
+    """Pixels (..., n, 2) of points (..., n, 3) under cameras (..., 3): a scale, then an offset."""
+    return camera[..., None, :1] * points[..., :2] + camera[..., None, 1:]
 
 
 def fit_camera(

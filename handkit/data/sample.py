@@ -57,7 +57,11 @@ class Source(Protocol):
         """Crops of `size` pixels, augmented if each is given a generator."""
 
     def describe(self) -> dict[str, Any]:
-        """What a saved run records to tell this data from any other. Holds `hand_model`: a name or None."""
+        """What a saved run records to tell this data from any other.
+
+        It holds at least `name`, `objects` (whether any are labelled) and `hand_model` (a name, or None if
+        only joints are labelled).
+        """
 
 
 def make_sample(**labels: Any) -> Sample:

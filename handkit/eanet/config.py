@@ -5,7 +5,7 @@ from typing import Literal
 
 from handkit.backbone import BackboneConfig
 from handkit.eanet.attention import TransformerConfig
-from handkit.eanet.fuseformer import GRID
+from handkit.heatmaps import GRID, HeatmapGrid
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,7 @@ class EANetConfig:
     merge: Literal["reduce", "mix"] = "reduce"
     right_first: bool = False
     joint_transformer: TransformerConfig = replace(RELEASED_TRANSFORMER, depth=6)
-    depth_span: float = 0.3  # metres that the heatmap covers about the wrist
-    first_cell_px: float = 0.0  # the pixel that heatmap cell 0 stands for
+    heatmap: HeatmapGrid = HeatmapGrid()
     # Ours:
     presence: bool = True  # an output that says which hands are in the crop
     anchored: bool = False  # lean pose, camera and translation on the heatmap's joints; see `HandHead`
@@ -66,8 +65,7 @@ PRESETS = {
         backbone=BackboneConfig("resnet18", stages=3, frozen_stages=1, normalise="crop"),
         fuseformer=_SMALL,
         joint_transformer=_SMALL,
-        depth_span=0.4,
-        first_cell_px=7.5,
+        heatmap=HeatmapGrid(cell_px=16, first_cell_px=7.5, depth_span=0.4),
         anchored=True,
         loss=LossWeights(
             joints=30,

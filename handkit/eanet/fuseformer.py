@@ -5,8 +5,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from handkit.eanet.attention import Transformer, TransformerConfig
-
-GRID = 8  # feature maps are GRID by GRID in every preset
+from handkit.heatmaps import GRID
 
 
 def to_tokens(features: Float[Tensor, "batch width grid grid"]) -> Float[Tensor, "batch cells width"]:

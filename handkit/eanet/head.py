@@ -4,16 +4,14 @@ from typing import NamedTuple
 
 import roma
 import torch
-import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
 from handkit.eanet.attention import Transformer
 from handkit.eanet.config import EANetConfig
 from handkit.eanet.eablock import pointwise
-from handkit.eanet.fuseformer import GRID
-from handkit.eanet.heatmaps import soft_argmax
 from handkit.hands.skeleton import PARENTS
+from handkit.heatmaps import GRID, sample_at, soft_argmax, standardise
 
 
 class HeadOutput(NamedTuple):
@@ -46,15 +44,12 @@ class HandHead(nn.Module):
             layer.bias.data = torch.eye(3, 2).flatten().repeat(len(layer.bias) // 6)
 
     def forward(self, features: Float[Tensor, "batch channels 8 8"]) -> HeadOutput:
-        logits = self.heatmap(features).unflatten(1, (21, GRID)).float()
-        with torch.autocast(features.device.type, enabled=False):
-            joints = soft_argmax(logits)
+        logits = self.heatmap(features).unflatten(1, (21, GRID))
+        joints = soft_argmax(logits)
         where = joints.detach()
         tokens = sample_at(self.joint_features(features), where[..., :2])
         if self.bones:
-            where = where - where.mean(dim=1, keepdim=True)
-            size = where[..., :2].square().mean(dim=(1, 2), keepdim=True).sqrt() + 0.1
-            where = torch.cat([where[..., :2] / size, where[..., 2:]], dim=-1)
+            where = standardise(where)
             tokens = tokens + self.bones(
                 torch.cat([where, 2 * (where - where[:, (0, *PARENTS[1:]), :])], dim=-1)
             )
@@ -65,14 +60,6 @@ class HandHead(nn.Module):
         ):  # 8 bits of mantissa would shake the fingers
             rotations = torch.cat([self.wrist_pose(flat), self.finger_pose(flat)], dim=1).view(-1, 16, 6)
             return HeadOutput(logits, joints, rotations, self.shape(pooled), pooled)
-
-
-def sample_at(
-    features: Float[Tensor, "batch width 8 8"], cells: Float[Tensor, "batch n 2"]
-) -> Float[Tensor, "batch n width"]:
-    """Bilinear samples at (x, y) cells from 0 to 7."""
-    grid = (2 * cells / (GRID - 1) - 1)[:, None]
-    return F.grid_sample(features.float(), grid, align_corners=True)[:, :, 0].mT
 
 
 def to_rotations(

@@ -18,7 +18,6 @@ from handkit.data.prediction import fit_camera
 from handkit.eanet.config import PRESETS, EANetConfig
 from handkit.eanet.eablock import EABlock, pointwise
 from handkit.eanet.head import HandHead, HeadOutput, to_rotations
-from handkit.eanet.heatmaps import cells_to_px
 from handkit.eanet.loss import eanet_losses
 from handkit.hands import LEFT, RIGHT, HandModel, Hands
 
@@ -35,6 +34,8 @@ class EANet(nn.Module):
 
     `pretrained` starts the backbone from ImageNet weights. The rest starts at random.
     """
+
+    output_layers = ("heatmap", "finger_pose")  # see `Recipe.optimisers`
 
     def __init__(
         self, config: str | EANetConfig = "class", hands: HandModel | None = None, pretrained: bool = False
@@ -76,14 +77,13 @@ class EANet(nn.Module):
 
     def _place(self, hands: Hands, heads: HeadOutput, translation: Tensor) -> tuple[Tensor, Tensor]:
         """Each hand's camera in pixels, and the left wrist minus the right in metres."""
+        grid = self.config.heatmap
         if self.cameras:  # the paper's: a scale and an offset in cells, for joints that are not yet centred
             raw = torch.stack([self.cameras[side](heads.pooled[:, side]) for side in (RIGHT, LEFT)], dim=1)
             scale, wrist_cell = raw[..., :1], raw[..., :1] * hands.wrist[..., :2] + raw[..., 1:]
-            return torch.cat(
-                [scale * self.config.backbone.stride, cells_to_px(wrist_cell, self.config)], -1
-            ), translation
+            return torch.cat([scale * grid.cell_px, grid.to_px(wrist_cell)], -1), translation
         # Anchored: the heatmap already says where each hand is, so only a correction is left to learn.
-        camera = fit_camera(hands.joints, cells_to_px(heads.heatmap_joints[..., :2], self.config)).detach()
+        camera = fit_camera(hands.joints, grid.to_px(heads.heatmap_joints[..., :2])).detach()
         scale = camera[..., :1].mean(dim=1).clamp(min=self.config.image_size)  # a crop spans at most a metre
         across = (camera[:, LEFT, 1:] - camera[:, RIGHT, 1:]) / scale
         return camera, nn.functional.pad(across, (0, 1)) + 0.1 * translation

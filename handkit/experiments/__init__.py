@@ -1,0 +1,26 @@
+"""Train, evaluate, predict, and keep the results."""
+
+from handkit.experiments.baseline import constant_guess, evaluate_constant_guess
+from handkit.experiments.evaluation import evaluate
+from handkit.experiments.inference import Predictor
+from handkit.experiments.models import load_model, new_model
+from handkit.experiments.photos import predict
+from handkit.experiments.recipes import RECIPES, Recipe
+from handkit.experiments.reconstruction import Reconstruction
+from handkit.experiments.sources import open_data
+from handkit.experiments.training import train
+
+__all__ = [
+    "RECIPES",
+    "Predictor",
+    "Recipe",
+    "Reconstruction",
+    "constant_guess",
+    "evaluate",
+    "evaluate_constant_guess",
+    "load_model",
+    "new_model",
+    "open_data",
+    "predict",
+    "train",
+]

@@ -83,16 +83,23 @@ def finger_pose(
     return by_finger[..., [1, 2, 4, 3, 0], :, :].flatten(-3, -2)
 
 
+def beads(
+    pose: Float[Tensor, "batch 15 3"], rest_joints: Float[Tensor, "*batch 21 3"], along: tuple[float, ...]
+) -> Float[Tensor, "batch 5 4 along 3"]:
+    """Points at the given shares of each finger's four bones, the first of which lies in the palm."""
+    rotations = torch.eye(3).repeat(len(pose), 21, 1, 1)
+    rotations[:, MANO_JOINTS[1:], :] = roma.rotvec_to_rotmat(pose)
+    joints, _ = batch_rigid_transform(rotations, rest_joints.expand(len(pose), -1, -1), torch.tensor(PARENTS))
+    points = torch.lerp(joints[:, PARENTS[1:], None], joints[:, 1:, None], torch.tensor(along)[:, None])
+    return points.unflatten(1, (5, 4))
+
+
 def finger_clearance(
     pose: Float[Tensor, "batch 15 3"], rest_joints: Float[Tensor, "21 3"]
 ) -> Float[Tensor, " batch"]:
     """Metres from the outer half of a finger to the nearest other finger or palm bone, centre to centre."""
-    rotations = torch.eye(3).repeat(len(pose), 21, 1, 1)
-    rotations[:, MANO_JOINTS[1:], :] = roma.rotvec_to_rotmat(pose)
-    joints, _ = batch_rigid_transform(rotations, rest_joints.expand(len(pose), -1, -1), torch.tensor(PARENTS))
-    along = torch.tensor([0.25, 0.75])[:, None]
-    beads = torch.lerp(joints[:, PARENTS[1:], None], joints[:, 1:, None], along).view(-1, 5, 8, 3)
-    distance = torch.cdist(beads[:, :, 4:].flatten(1, 2), beads.flatten(1, 2)).view(-1, 5, 4, 5, 8)
+    points = beads(pose, rest_joints, (0.25, 0.75))
+    distance = torch.cdist(points[:, :, 2:].flatten(1, 3), points.flatten(1, 3)).view(-1, 5, 4, 5, 8)
     return (distance + torch.eye(5)[:, None, :, None]).amin(dim=(1, 2, 3, 4))  # a finger may touch itself
 
 

@@ -5,6 +5,7 @@ from jaxtyping import Float, Int
 
 RIGHT, LEFT = 0, 1
 SIDES = ("right", "left")
+HAND_COLOURS, OBJECT_COLOUR = ("#0072B2", "#E69F00"), "#009E73"  # in every overlay, file and figure
 FINGERS = ("thumb", "index", "middle", "ring", "little")
 JOINT_NAMES = ("wrist", *(f"{finger} {part}" for finger in FINGERS for part in ("1", "2", "3", "tip")))
 WRIST, MIDDLE_KNUCKLE = 0, 9

@@ -1,13 +1,16 @@
 """What all synthetic scenes share: how one is seeded, where its camera stands and how it is cropped."""
 
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
-from handkit.data import Augmentation, Crop, Sample, crop_labels
+from handkit.data import Augmentation, Crop, Sample, crop_labels, make_sample, stack
+from handkit.hands import HandModel
 from handkit.scenes.mesh import Mesh
 from handkit.scenes.render import photograph
 
@@ -15,32 +18,68 @@ View = Literal["frontal", "any"]
 Split = Literal["train", "test"]
 SCENE_COUNTS = {"train": 2_000_000, "test": 1_000}
 FRAME_SIZE = 512
+VERSION = 1  # raise it whenever a seed comes to give another scene
+PALM_TO_CAMERA = np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]])  # turns a right hand so, with its fingers up
 # Scenes are already drawn in every orientation and light, so only their crops vary.
 JITTER = Augmentation(scale=(0.75, 1.2), shift=0.06, rotation_chance=0, flip_chance=0)
 LOOSE_JITTER = Augmentation(scale=(1.2, 2.2), shift=0.22, rotation_chance=0, flip_chance=0)
 
 
-def check_setting(view: str, split: str, count: int | None) -> int:
-    """The number of scenes."""
-    if view not in ("frontal", "any") or split not in SCENE_COUNTS:
-        raise ValueError(
-            f"The view is 'frontal' or 'any' and the split 'train' or 'test'; got {view!r}, {split!r}."
-        )
-    if count is not None and count < 1:
-        raise ValueError(f"The count of scenes must be at least 1; got {count}.")
-    return count or SCENE_COUNTS[split]
+class Scene(NamedTuple):
+    """A scene before it is photographed."""
+
+    mesh: Mesh | None
+    labels: Sample  # for the whole frame, with no image yet
+    crop: Crop
+    rng: np.random.Generator
 
 
-def scene_rng(kind: str, view: View, split: Split, seed: int, index: int) -> np.random.Generator:
-    """The split is part of the seed, so no test scene can turn up in training."""
-    return np.random.default_rng([int(index), seed, *f"{kind}/{view}/{split}".encode()])
+@dataclass(frozen=True)
+class Setting:
+    """Scene `i` depends only on `i` and these. The split is part of its seed, so no test scene is trained on."""
+
+    name: str
+    view: View
+    split: Split
+    count: int | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.view not in ("frontal", "any") or self.split not in SCENE_COUNTS:
+            raise ValueError(f"The view is 'frontal' or 'any' and the split 'train' or 'test'; got {self}.")
+        if self.seed < 0 or (self.count is not None and self.count < 1):
+            raise ValueError(f"The count of scenes must be at least 1 and the seed at least 0; got {self}.")
+
+    def __len__(self) -> int:
+        return self.count or SCENE_COUNTS[self.split]
+
+    @property
+    def for_searching(self) -> bool:
+        """Whether there are also loose crops and empty scenes, which teach a network to search a photo."""
+        return self.view == "any" and self.split == "train"
+
+    def rngs(self, indices: Sequence[int]) -> list[np.random.Generator]:
+        words = f"{self.name}/{self.view}/{self.split}".encode()
+        return [np.random.default_rng([int(index), self.seed, *words]) for index in indices]
+
+    def describe(self, hands: HandModel, objects: bool) -> dict[str, Any]:
+        return asdict(self) | {
+            "count": len(self),
+            "version": VERSION,
+            "objects": objects,
+            "hand_model": hands.name,
+        }
+
+
+def empty_scene(rng: np.random.Generator) -> Scene:
+    return Scene(None, make_sample(camera=random_camera(rng)[0]), Crop.from_box(96, 96, 320, 320), rng)
 
 
 def random_viewpoint(view: View, rng: np.random.Generator) -> Float[np.ndarray, "3 3"]:
-    """A rotation of the whole scene: any at all, or within about 30 degrees of the front."""
+    """A rotation of the whole scene: any at all, or up to 30 degrees about each axis."""
     if view == "any":
         return Rotation.from_quat(rng.normal(size=4)).as_matrix()
-    return Rotation.from_rotvec(rng.uniform(-1, 1, 3) * [25, 25, 15], degrees=True).as_matrix()
+    return Rotation.from_rotvec(rng.uniform(-30, 30, 3), degrees=True).as_matrix()
 
 
 def random_camera(rng: np.random.Generator) -> tuple[Float[np.ndarray, "3 3"], Float[np.ndarray, "3"]]:
@@ -51,11 +90,55 @@ def random_camera(rng: np.random.Generator) -> tuple[Float[np.ndarray, "3 3"], F
     return camera, np.array([*rng.normal(0, 0.02, 2), distance])
 
 
-def shoot(
-    mesh: Mesh | None, labels: Sample, crop: Crop, size: int, rng: np.random.Generator, cluttered: bool
+def shoot(scene: Scene, size: int, cluttered: bool | None = None) -> Sample:
+    """Render a scene's crop directly, through the camera that would see just that. Four in five are cluttered."""
+    sample = crop_labels(scene.labels, scene.crop, size)
+    by_chance = scene.rng.random() < 0.8
+    image = photograph(
+        scene.mesh, sample.camera.numpy(), size, scene.rng, by_chance if cluttered is None else cluttered
+    )
+    return sample._replace(image=torch.from_numpy(image))
+
+
+def shoot_frame(scene: Scene, cluttered: bool | None = None) -> Sample:
+    return shoot(scene._replace(crop=Crop.from_box(0, 0, FRAME_SIZE, FRAME_SIZE)), FRAME_SIZE, cluttered)
+
+
+def shoot_batch(
+    scenes: list[Scene],
+    size: int,
+    rngs: Sequence[np.random.Generator] | None,
+    setting: Setting,
+    cluttered: bool | None = None,
 ) -> Sample:
-    """Render a crop directly, through the camera that would see just that."""
-    sample = crop_labels(labels, crop, size)
-    return sample._replace(
-        image=torch.from_numpy(photograph(mesh, sample.camera.numpy(), size, rng, cluttered))
+    """With generators, each crop is moved and resized at random."""
+    for position, rng in enumerate(rngs or ()):
+        jitter = LOOSE_JITTER if setting.for_searching and rng.random() < 0.15 else JITTER
+        scenes[position] = scenes[position]._replace(crop=jitter.jitter(scenes[position].crop, rng))
+    return stack([shoot(scene, size, cluttered) for scene in scenes])
+
+
+def hand_labels(
+    hands: HandModel,
+    camera: np.ndarray,
+    limbs: dict[int, Mesh],
+    pose: np.ndarray,
+    turns: np.ndarray,
+    shape: np.ndarray,
+) -> Sample:
+    """Labels for the limbs, by side, that were posed by `pose` (2, 16, 3) and then turned and moved."""
+    present = np.isin([0, 1], list(limbs))
+    vertices = np.zeros((2, 778, 3), np.float32)
+    vertices[list(limbs)] = [limb.vertices[:778] for limb in limbs.values()]
+    pose = np.concatenate([Rotation.from_matrix(turns).as_rotvec()[:, None], pose[:, 1:]], axis=1)
+    return make_sample(
+        camera=camera,
+        present=present,
+        joints=hands.joint_regressor.numpy() @ vertices,
+        joints_valid=present[:, None].repeat(21, axis=1),
+        vertices=vertices,
+        mesh_valid=present,
+        pose=pose * present[:, None, None],
+        shape=shape * present[:, None],
+        pose_valid=present,
     )

@@ -2,33 +2,21 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
-from handkit.data import Crop, Sample, make_sample, stack
+from handkit.data import Crop, Sample
 from handkit.hands import LEFT, RIGHT, HandModel
 from handkit.hands.poses import sample_poses
 from handkit.hands.skeleton import MIRROR_AXIS_ANGLE, MIRROR_POINT
 from handkit.scenes import framing
-from handkit.scenes.framing import Split, View
+from handkit.scenes.framing import Scene, Split, View
 from handkit.scenes.limbs import Limbs, Person, random_person
 from handkit.scenes.mesh import Mesh, distance_to_contact, merge
-
-VERSION = 1  # raise it whenever a seed comes to give another scene
-PALM_TO_CAMERA = np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]])  # a right hand, fingers up
-
-
-class Scene(NamedTuple):
-    """A scene before it is photographed."""
-
-    mesh: Mesh | None
-    labels: Sample  # for the whole frame, with no image yet
-    crop: Crop
-    rng: np.random.Generator
 
 
 class HandScenes:
@@ -47,38 +35,27 @@ class HandScenes:
         seed: int = 0,
         hands: HandModel | None = None,
     ) -> None:
-        self.count = framing.check_setting(view, split, count)
-        self.view, self.split, self.seed = view, split, seed
+        self.setting = framing.Setting("hands", view, split, count, seed)
         self.hands = deepcopy(hands).cpu() if hands else HandModel()  # a model's own may move to a GPU
         self.limbs = Limbs(self.hands)
-        self.for_searching = view == "any" and split == "train"
 
     def __len__(self) -> int:
-        return self.count
+        return len(self.setting)
 
     def describe(self) -> dict[str, Any]:
-        setting = {"view": self.view, "split": self.split, "count": self.count, "seed": self.seed}
-        return {"name": "hand scenes", "version": VERSION, **setting, "hand_model": self.hands.name}
+        return self.setting.describe(self.hands, objects=False)
 
     def batch(
         self, indices: Sequence[int], size: int = 128, rngs: Sequence[np.random.Generator] | None = None
     ) -> Sample:
-        samples = []
-        for position, (mesh, labels, crop, rng) in enumerate(self.scenes(indices)):
-            if rngs is not None:
-                loose = self.for_searching and rngs[position].random() < 0.15
-                crop = (framing.LOOSE_JITTER if loose else framing.JITTER).jitter(crop, rngs[position])
-            samples.append(framing.shoot(mesh, labels, crop, size, rng, cluttered=rng.random() < 0.8))
-        return stack(samples)
+        return framing.shoot_batch(self.scenes(indices), size, rngs, self.setting)
 
     def frame(self, index: int) -> Sample:
         """One scene uncropped, as a photo would show it."""
-        mesh, labels, _, rng = self.scenes([index])[0]
-        whole = Crop.from_box(0, 0, framing.FRAME_SIZE, framing.FRAME_SIZE)
-        return framing.shoot(mesh, labels, whole, framing.FRAME_SIZE, rng, cluttered=rng.random() < 0.8)
+        return framing.shoot_frame(self.scenes([index])[0])
 
     def scenes(self, indices: Sequence[int]) -> list[Scene]:
-        rngs = [framing.scene_rng("hands", self.view, self.split, self.seed, index) for index in indices]
+        rngs = self.setting.rngs(indices)
         people = [random_person(rng) for rng in rngs]
         symmetry = [rng.random() < 0.35 for rng in rngs]
         pose = torch.zeros(len(rngs), 2, 16, 3)
@@ -100,10 +77,10 @@ class HandScenes:
         rng: np.random.Generator,
     ) -> Scene:
         camera, middle = framing.random_camera(rng)
-        if self.for_searching and rng.random() < 0.05:
-            return Scene(None, make_sample(camera=camera), Crop.from_box(96, 96, 320, 320), rng)
+        if self.setting.for_searching and rng.random() < 0.05:
+            return framing.empty_scene(rng)
         sides = [[RIGHT, LEFT], [RIGHT], [LEFT]][rng.choice(3, p=[0.6, 0.2, 0.2])]
-        viewpoint = framing.random_viewpoint(self.view, rng)
+        viewpoint = framing.random_viewpoint(self.setting.view, rng)
         turns = viewpoint @ self._orientations(symmetric, rng)
         centres = np.ones(778) @ vertices / 778
         limbs = [
@@ -116,32 +93,20 @@ class HandScenes:
             step = self._beside(limbs[RIGHT], limbs[LEFT], viewpoint, rng)
             limbs = [limbs[RIGHT].moved(offset=-step / 2), limbs[LEFT].moved(offset=step / 2)]
 
-        present = np.isin([RIGHT, LEFT], sides)
-        placed = np.zeros((2, 778, 3), np.float32)
-        placed[sides] = [limb.vertices[:778] for limb in limbs]
-        pose[:, 0] = Rotation.from_matrix(turns).as_rotvec()
-        labels = make_sample(
-            camera=camera,
-            present=present,
-            joints=self.hands.joint_regressor.numpy() @ placed,
-            joints_valid=present[:, None].repeat(21, axis=1),
-            vertices=placed,
-            mesh_valid=present,
-            pose=pose * present[:, None, None],
-            shape=person.shape * present[:, None],
-            pose_valid=present,
+        labels = framing.hand_labels(
+            self.hands, camera, dict(zip(sides, limbs, strict=True)), pose, turns, person.shape
         )
         return Scene(merge(limbs), labels, Crop.around(labels.joints_px.numpy()[sides].reshape(-1, 2)), rng)
 
     def _orientations(self, symmetric: bool, rng: np.random.Generator) -> Float[np.ndarray, "2 3 3"]:
         """Each hand rolls about its length, from showing its palm to showing its back, then leans."""
-        if self.view == "frontal":
-            degrees = rng.uniform([-180, -15, 0], [0, 15, 25], (2, 3))
+        if self.setting.view == "frontal":
+            degrees = rng.uniform([-180, -25, -5], [0, 25, 35], (2, 3))
         else:
             degrees = rng.uniform([-220, -50, 0], [40, 50, 85], (2, 3))
         if symmetric:
             degrees[LEFT] = degrees[RIGHT] + rng.normal(0, 6, 3)
-        turns = Rotation.from_euler("yxz", degrees, degrees=True).as_matrix() @ PALM_TO_CAMERA
+        turns = Rotation.from_euler("yxz", degrees, degrees=True).as_matrix() @ framing.PALM_TO_CAMERA
         turns[LEFT] *= np.outer(MIRROR_POINT, MIRROR_POINT)
         return turns
 
@@ -149,7 +114,7 @@ class HandScenes:
         """Where to move the left hand, now on top of the right: slide it in from afar until they touch."""
         steps = []
         for _ in range(3):
-            outward = viewpoint @ rng.normal([1, 0, 0], 0.15 if self.view == "frontal" else 0.6)
+            outward = viewpoint @ rng.normal([1, 0, 0], 0.15 if self.setting.view == "frontal" else 0.6)
             outward /= np.linalg.norm(outward)
             offset = rng.normal(0, 0.02, 3)
             travel = distance_to_contact(left.moved(offset=offset), right, -outward)

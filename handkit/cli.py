@@ -1,0 +1,190 @@
+"""The `handkit` command. Each subcommand imports what it needs when it runs, so that `--help` is instant."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tyro
+
+Precision = Literal["auto", "fp32", "bf16"]
+Box = Annotated[tuple[float, float, float, float] | None, tyro.conf.arg(metavar="X Y W H")]
+
+
+def lab(folder: Path = Path("handkit-course"), /) -> None:
+    """Copy the course to a folder, never over your edits, and open it in JupyterLab.
+
+    Args:
+        folder: Where your copy lives.
+    """
+    from handkit.course.lab import copy_course, jupyter_command
+
+    for path in copy_course(folder):
+        print(f"Kept your {path}. Delete it to get the course's version.")
+    command = jupyter_command(folder)
+    sys.stdout.flush()
+    if os.name == "posix":
+        os.execv(command[0], command)  # so that Ctrl-C reaches JupyterLab alone
+    sys.exit(subprocess.call(command))
+
+
+def setup(paper: bool = False) -> None:
+    """Download the ImageNet weights that training starts from, so that the course then runs offline.
+
+    Args:
+        paper: Also get ResNet-50 (100 MB), for EANet's paper and released presets.
+    """
+    from handkit.backbone import imagenet_weights
+    from handkit.scenes import HandScenes
+
+    HandScenes().batch(range(4))  # compiles the renderer
+    for name in ("resnet18", "resnet50")[: 1 + paper]:
+        imagenet_weights(name)
+        print(f"The ImageNet weights of {name} are cached.")
+
+
+def predict(
+    images: list[Path],
+    /,
+    out: Path,
+    model: str = "eanet",
+    mano: Path | None = None,
+    box: Box = None,
+    hands: Literal["auto", "right", "left", "both"] = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Turn photos into 3D hands: an overlay (.png), meshes (.glb) and arrays (.npz) for each.
+
+    Args:
+        images: Photos, or folders of them.
+        out: The folder to write to.
+        model: eanet, dhanet, a run's folder, or the EANet authors' checkpoint file.
+        mano: The folder of MANO's files, for a model that was trained with them.
+        box: The exact crop in pixels, padded to a square. Without it the hands are searched for.
+        hands: Which hands are in the photos. The authors' checkpoint cannot tell, and takes auto as both.
+        precision: auto uses bf16 only where the hardware has it.
+    """
+    if not images:
+        raise ValueError("Give at least one photo: handkit predict IMAGE... --out DIR")
+    from handkit.experiments.photos import predict_files
+
+    failed = False
+    for succeeded, message in predict_files(
+        images, out, model, box=box, hands=hands, mano=mano, precision=precision
+    ):
+        print(message, file=sys.stdout if succeeded else sys.stderr, flush=True)
+        failed |= not succeeded
+    sys.exit(failed)
+
+
+def train(
+    out: Path,
+    model: Literal["eanet", "dhanet"] = "eanet",
+    preset: Literal["class", "paper", "released"] = "class",
+    data: str = "any",
+    images: int | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    seed: int = 0,
+    stages: int | None = None,
+    variant: str | None = None,
+    mano: Path | None = None,
+    precision: Precision = "auto",
+    workers: int | None = None,
+) -> None:
+    """Train a network from ImageNet weights. The same command resumes a run that was stopped.
+
+    Args:
+        out: The run's folder.
+        model: The network.
+        preset: Its size and recipe: for a laptop, as in the paper, or as in EANet's released code.
+        data: any or frontal for synthetic scenes, or a prepared dataset's folder.
+        images: How many images to train on. This and the next three default to the preset's recipe.
+        epochs: How many passes over the data, instead of --images.
+        batch_size: Over all processes.
+        learning_rate: At its peak.
+        seed: Of the first weights, the order of the images and their augmentation.
+        stages: EANet's number of adaptation stages (Table S1).
+        variant: DHANet's graph stage (Table 8): baseline, dgcnn, chebconv, printed, stabilised, no_graph, flat or
+            pixel_aligned.
+        mano: The folder of MANO's files, to use it instead of the open hand.
+        precision: auto uses bf16 only where the hardware has it.
+        workers: Processes that prepare batches. Chosen from the hardware by default.
+    """
+    from handkit import dhanet, eanet, experiments
+
+    if (model, preset) not in experiments.RECIPES or (variant if model == "eanet" else stages) is not None:
+        raise ValueError("--stages and --preset released are for eanet, and --variant is for dhanet.")
+    recipe = replace(
+        experiments.RECIPES[model, preset],
+        **_given(batch_size=batch_size, learning_rate=learning_rate, seed=seed),
+        **({} if images is None and epochs is None else {"images": images, "epochs": epochs}),
+    )
+    presets: dict[str, Any] = eanet.PRESETS if model == "eanet" else dhanet.PRESETS
+    network = experiments.new_model(
+        model, replace(presets[preset], **_given(stages=stages, variant=variant)), seed=seed, mano=mano
+    )
+    source = experiments.open_data(data, "train", network.hands, objects=model == "dhanet")
+    experiments.train(network, source, recipe, out, precision=precision, workers=workers)
+    _print_once(f"The model is in {out}.")
+
+
+def evaluate(
+    model: str = "eanet",
+    data: str = "any",
+    protocol: Literal["eanet", "internet", "hasson"] | None = None,
+    count: int | None = None,
+    mano: Path | None = None,
+    precision: Precision = "auto",
+    workers: int | None = None,
+) -> None:
+    """Score a model on held-out data.
+
+    Args:
+        model: eanet, dhanet, a run's folder, or the EANet authors' checkpoint file.
+        data: any or frontal for synthetic test scenes, or a prepared dataset's folder.
+        protocol: By default that of the model's paper. internet aligns the wrists and does not scale.
+        count: How many synthetic scenes. 1,000 by default.
+        mano: The folder of MANO's files, for a model that was trained with them.
+        precision: auto uses bf16 only where the hardware has it.
+        workers: Processes that prepare batches. Chosen from the hardware by default.
+    """
+    from handkit import DHANet, experiments
+
+    network = experiments.load_model(model, mano)
+    source = experiments.open_data(data, "test", network.hands, isinstance(network, DHANet), count)
+    table = experiments.evaluate(network, source, protocol, precision=precision, workers=workers)
+    _print_once(f"Live: {model} on {data}\n{table.round(2).to_string(na_rep='n/a')}")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _print_once(text: str) -> None:
+    if os.environ.get("RANK", "0") == "0":
+        print(text)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    commands: dict[str, Any] = {
+        command.__name__: command for command in (lab, setup, predict, train, evaluate)
+    }
+    try:
+        tyro.extras.subcommand_cli_from_dict(
+            commands,
+            prog="handkit",
+            args=arguments,
+            description="EANet and DHANet: a course and a reproduction kit.",
+        )
+    except (ValueError, OSError, FloatingPointError) as error:
+        sys.exit(f"handkit: {error}")
+    except KeyboardInterrupt:
+        print(
+            "handkit: stopped. Finished files are kept, and the same train command resumes a run.",
+            file=sys.stderr,
+        )
+        sys.exit(130)

@@ -1,0 +1,45 @@
+"""One branch's encoder: Table 5's shallow map, deep map and global feature."""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from handkit.backbone import Backbone
+from handkit.dhanet.config import DHANetConfig
+from handkit.heatmaps import GRID, soft_argmax, standardise
+
+LANDMARKS = 22  # the hand's joints, then the object's centre
+
+
+class Features(NamedTuple):
+    shallow: Float[Tensor, "batch 64 size size"]  # ResNet's first stage
+    deep: Float[Tensor, "batch channels 8 8"]  # its last
+    pooled: Float[Tensor, "batch width"]  # the global feature
+    landmark_logits: Float[Tensor, "batch 22 8 8 8"]
+    landmarks: Float[Tensor, "batch 22 3"]  # (x, y, depth) in cells
+
+
+class Encoder(nn.Module):
+    """A ResNet, and heatmaps of landmarks.
+
+    The landmarks are ours. DHANet never says where its meshes lie in the image, and an overlay needs that. In
+    the `paper` preset they only read the features and send no gradient back. An `anchored` encoder trains on
+    them and appends them to the global feature, since a pooled feature alone learns pose too slowly for a class.
+    """
+
+    def __init__(self, config: DHANetConfig, pretrained: bool) -> None:
+        super().__init__()
+        self.anchored = config.anchored
+        self.backbone = Backbone(config.backbone, pretrained)
+        self.heatmap = nn.Conv2d(self.backbone.channels[-1], LANDMARKS * GRID, 1)
+        self.width = self.backbone.channels[-1] + 3 * LANDMARKS * config.anchored
+
+    def forward(self, frozen_maps: list[Tensor]) -> Features:
+        shallow, *_, deep = self.backbone.trained_maps(frozen_maps)
+        logits = self.heatmap(deep if self.anchored else deep.detach()).unflatten(1, (LANDMARKS, GRID))
+        landmarks, pooled = soft_argmax(logits), deep.float().mean(dim=(2, 3))
+        if self.anchored:
+            pooled = torch.cat([pooled, standardise(landmarks.detach()).flatten(1)], dim=1)
+        return Features(shallow, deep, pooled, logits, landmarks)

@@ -1,0 +1,60 @@
+"""Which images each step sees. A batch depends only on the seed and its number, which makes resuming exact."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from handkit.data import Sample, Source
+from handkit.experiments.hardware import default_workers
+from handkit.experiments.recipes import Recipe
+
+
+class TrainingBatches(Dataset[Sample]):
+    """Item `step` is this process's share of that step's batch."""
+
+    def __init__(self, data: Source, size: int, recipe: Recipe, rank: int = 0, processes: int = 1) -> None:
+        if recipe.batch_size % processes:
+            raise ValueError(
+                f"A batch of {recipe.batch_size} cannot be split evenly over {processes} processes."
+            )
+        self.data, self.size, self.recipe, self.rank, self.processes = data, size, recipe, rank, processes
+
+    def __getitem__(self, step: int) -> Sample:
+        seed, batch_size, count = self.recipe.seed, self.recipe.batch_size, len(self.data)
+        positions = range(step * batch_size, (step + 1) * batch_size)[self.rank :: self.processes]
+        indices = [int(_order(seed, position // count, count)[position % count]) for position in positions]
+        return self.data.batch(indices, self.size, [np.random.default_rng([seed, 1, p]) for p in positions])
+
+
+@dataclass(frozen=True)
+class TestBatches(Dataset[Sample]):
+    """Item `indices` is those samples, with no augmentation."""
+
+    data: Source
+    size: int
+
+    def __getitem__(self, indices: range) -> Sample:
+        return self.data.batch(indices, self.size)
+
+
+def prefetch(
+    batches: Dataset[Sample], keys: Sequence[Any], device: torch.device, workers: int | None
+) -> Iterator[Sample]:
+    """`batches[key]` for each key, prepared ahead by worker processes and moved to the device."""
+    count = default_workers(device) if workers is None else workers
+    loader = DataLoader(
+        batches, batch_size=None, sampler=keys, num_workers=count, pin_memory=device.type == "cuda"
+    )
+    return (
+        Sample(*(field.to(device, non_blocking=device.type == "cuda") for field in batch)) for batch in loader
+    )
+
+
+@lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, 0, epoch]).permutation(count)

@@ -1,0 +1,40 @@
+"""Choose the device and the precision that are fastest here."""
+
+import os
+import sys
+from typing import Literal
+
+import torch
+
+Precision = Literal["auto", "fp32", "bf16"]
+
+
+def best_device() -> torch.device:
+    return torch.device(
+        "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    )
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    """Emulated bfloat16 is slower than float32, on some CPUs by hundreds of times."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # oneDNN says yes on AVX-512 CPUs that only emulate it, and no when ONEDNN_MAX_CPU_ISA switches it off.
+    return (
+        device.type == "cpu"
+        and torch.cpu._is_avx512_bf16_supported()
+        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
+def autocast(device: torch.device, precision: Precision) -> torch.autocast:
+    if precision not in ("auto", "fp32", "bf16"):
+        raise ValueError(f"The precision is 'auto', 'fp32' or 'bf16'; got {precision!r}.")
+    enabled = has_native_bf16(device) if precision == "auto" else precision == "bf16"
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+def default_workers(device: torch.device) -> int:
+    """Processes that prepare batches. None off Linux, where each would start by re-running the user's script."""
+    cores = os.cpu_count() or 1
+    return min(cores // 4 if device.type == "cpu" else cores - 1, 8) if sys.platform == "linux" else 0

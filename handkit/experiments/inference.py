@@ -1,0 +1,42 @@
+"""A network made ready to answer as fast as it can."""
+
+from copy import deepcopy
+from itertools import pairwise
+
+import torch
+from jaxtyping import UInt8
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from handkit.data import Prediction
+from handkit.data.sample import to_pixels
+from handkit.experiments import hardware
+from handkit.experiments.models import Network
+
+
+class Predictor:
+    """A frozen copy of a network on the best device, from crops as bytes to a prediction on the CPU."""
+
+    def __init__(
+        self, model: Network, precision: hardware.Precision = "auto", device: torch.device | None = None
+    ) -> None:
+        self.device, self.precision = device or hardware.best_device(), precision
+        self.size = model.config.image_size
+        self.network = deepcopy(model).eval()
+        _fold_batch_norms(self.network)
+        self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @torch.no_grad()
+    def __call__(self, crops: UInt8[Tensor, "batch size size 3"]) -> Prediction:
+        with hardware.autocast(self.device, self.precision):
+            prediction = self.network(to_pixels(crops.to(self.device))).prediction
+        return Prediction._make(None if field is None else field.cpu() for field in prediction)
+
+
+def _fold_batch_norms(network: nn.Module) -> None:
+    """Once trained, a BatchNorm is a fixed scale and shift, which the convolution before it can absorb."""
+    for parent in list(network.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
+                setattr(parent, norm_name, nn.Identity())

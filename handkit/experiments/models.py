@@ -1,0 +1,160 @@
+"""Make, save and load networks.
+
+A saved model is a folder with `model.safetensors` and `config.json`. The config holds the format's version,
+the network's settings, the name of its hand model and how it was trained. It never holds hand-model arrays.
+"""
+
+import json
+from dataclasses import asdict, fields, is_dataclass
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from handkit.data import Source
+from handkit.dhanet import DHANet, DHANetConfig
+from handkit.eanet import EANet, EANetConfig
+from handkit.eanet.released import read_released_weights
+from handkit.files import ASSETS, atomic, refuse_if_larger
+from handkit.hands import HandModel
+from handkit.hands.arrays import MANO_REMEDY
+
+Network = EANet | DHANet
+FORMAT_VERSION = 1
+CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
+SHIPPED = ASSETS / "models"
+MAX_WEIGHTS_MEGABYTES = 4000
+_NETWORKS: dict[str, tuple[Any, Any]] = {"eanet": (EANet, EANetConfig), "dhanet": (DHANet, DHANetConfig)}
+
+
+def new_model(
+    network: str = "eanet",
+    config: Any = "class",
+    *,
+    seed: int = 0,
+    mano: str | Path | None = None,
+    pretrained: bool = True,
+) -> Network:
+    """An untrained `eanet` or `dhanet` from a preset's name or a config, with an ImageNet backbone."""
+    if network not in _NETWORKS:
+        raise ValueError(f"The network is {' or '.join(_NETWORKS)}; got {network!r}.")
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return _NETWORKS[network][0](config, HandModel(mano), pretrained)
+
+
+def describe(model: Network, **training: Any) -> dict[str, Any]:
+    """The contents of `config.json`."""
+    network = next(name for name, (kind, _) in _NETWORKS.items() if isinstance(model, kind))
+    record = {"format_version": FORMAT_VERSION, "network": network, "hand_model": model.hands.name}
+    return json.loads(json.dumps(record | {"config": asdict(model.config)} | training))
+
+
+def write_config(folder: Path, record: dict[str, Any]) -> None:
+    with atomic(folder / CONFIG_FILE) as partial:
+        partial.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    path = folder / CONFIG_FILE
+    refuse_if_larger(path, 1)
+    try:
+        record = json.loads(path.read_bytes())
+        version = record["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged or is not handkit's: {error!r}") from None
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format {version!r}, and this handkit reads {FORMAT_VERSION}. Upgrade handkit."
+        )
+    return record
+
+
+def write_weights(folder: Path, model: Network, dtype: torch.dtype = torch.float32) -> None:
+    state = {
+        name: value.to(dtype) if value.is_floating_point() else value
+        for name, value in model.state_dict().items()
+    }
+    with atomic(folder / WEIGHTS_FILE) as partial:
+        partial.write_bytes(save({name: value.cpu().contiguous() for name, value in state.items()}))
+
+
+def read_weights(folder: Path) -> dict[str, torch.Tensor]:
+    path = folder / WEIGHTS_FILE
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"{folder} has no {WEIGHTS_FILE}. If its training was stopped, run it again to finish."
+        )
+    refuse_if_larger(path, MAX_WEIGHTS_MEGABYTES)
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise ValueError(f"{path} is truncated or damaged: {error}") from None
+
+
+def load_model(model: str | Path = "eanet", mano: str | Path | None = None) -> Network:
+    """A shipped model (`eanet`, `dhanet`), a run's folder or the EANet authors' checkpoint file, ready to predict.
+
+    Loading is strict, and the hand model must be the one that the weights were trained with.
+    """
+    path = SHIPPED / str(model) if model in _NETWORKS else Path(model).expanduser()
+    if path.name in (CONFIG_FILE, WEIGHTS_FILE):
+        path = path.parent
+    if path.is_file():
+        _check_hand_model(model, "mano", mano)
+        refuse_if_larger(path, MAX_WEIGHTS_MEGABYTES)
+        network, weights = (
+            new_model("eanet", "released", mano=mano, pretrained=False),
+            read_released_weights(path),
+        )
+    elif (path / CONFIG_FILE).is_file():
+        record = read_config(path)
+        try:
+            name, hand_model = record["network"], record["hand_model"]
+            config = _from_json(_NETWORKS[name][1], record["config"])
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"{path / CONFIG_FILE} is damaged: {error!r}") from None
+        _check_hand_model(model, hand_model, mano)
+        network, weights = new_model(name, config, mano=mano, pretrained=False), read_weights(path)
+    else:
+        raise FileNotFoundError(
+            f"No model at {path}. Give 'eanet', 'dhanet', a run's folder or the authors' checkpoint."
+        )
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise ValueError(f"{path} does not fit its network: {' '.join(str(error).split())[:400]}") from None
+    return network.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+
+
+def check_data(model: Network, data: Source) -> None:
+    """Refuse data that is labelled for another hand model, or has no objects for DHANet to learn."""
+    about = data.describe()
+    if about["hand_model"] not in (None, model.hands.name):
+        raise ValueError(
+            f"The data is labelled with the {about['hand_model']} hand model and the network has {model.hands.name}. "
+            "Give both the same one: --mano DIR for MANO, or nothing for the open hand."
+        )
+    if isinstance(model, DHANet) and not about["objects"]:
+        raise ValueError(f"DHANet needs a hand that holds an object, and there is none in {about['name']}.")
+
+
+def _check_hand_model(model: str | Path, trained_with: str, mano: str | Path | None) -> None:
+    if trained_with == "mano" and mano is None:
+        raise ValueError(f"{model} was trained with MANO and means nothing without it. {MANO_REMEDY}")
+    if trained_with != "mano" and mano is not None:
+        raise ValueError(
+            f"{model} was trained with the open hand, whose poses mean something else in MANO. "
+            "Leave out --mano, or train a model with it: handkit train --mano DIR."
+        )
+
+
+def _from_json(kind: Any, value: Any) -> Any:
+    if not is_dataclass(kind):
+        return tuple(value) if isinstance(value, list) else value
+    if stray := set(value) ^ {field.name for field in fields(kind)}:
+        raise KeyError(f"missing or unknown settings: {', '.join(sorted(stray))}")
+    hints = get_type_hints(kind)
+    return kind(**{name: _from_json(hints[name], item) for name, item in value.items()})  # type: ignore[operator]

@@ -1,0 +1,83 @@
+"""How long and how fast to train: our recipe for a laptop, and the papers' own."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import nn
+
+from handkit.experiments.muon import Muon
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything about training that changes its result, apart from the network and the data."""
+
+    images: int | None = 100_000  # the budget; or None, and give `epochs`
+    epochs: int | None = None
+    batch_size: int = 32  # over all processes
+    optimiser: Literal["muon", "adam"] = "muon"
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.0
+    # None: warm up, hold, then fall in a line to zero. Otherwise: divide by 10 at each of these epochs.
+    drops: tuple[int, ...] | None = None
+    max_gradient_norm: float | None = 1.0
+    seed: int = 0  # of the order of the images and their augmentation
+
+    def __post_init__(self) -> None:
+        if (self.images is None) == (self.epochs is None):
+            raise ValueError("Give the length of training as either images or epochs, and the other as None.")
+        if (
+            min(self.images or self.epochs or 0, self.batch_size - 1) < 1
+            or not 0 < self.learning_rate < math.inf
+            or self.seed < 0
+        ):
+            raise ValueError(
+                f"The length and learning rate must be positive, the batch at least 2 and the seed at least 0: {self}"
+            )
+
+    def steps(self, dataset_size: int) -> int:
+        return math.ceil((self.images or (self.epochs or 0) * dataset_size) / self.batch_size)
+
+    def rate_factor(self, step: int, dataset_size: int) -> float:
+        if self.drops is not None:
+            return 0.1 ** sum(step * self.batch_size >= epoch * dataset_size for epoch in self.drops)
+        steps = self.steps(dataset_size)
+        return min((step + 1) / min(15 + steps / 100, steps), 1, (steps - step) / (0.7 * steps))
+
+    def optimisers(self, model: nn.Module) -> list[torch.optim.Optimizer]:
+        """Adam for everything, or Muon for the hidden weight matrices and Adam for the rest.
+
+        A network names the layers that give its answer in `output_layers`. Beside Muon's high rate they get a
+        tenth of it if they read over 1,000 inputs, since Adam moves every weight by the same amount.
+        """
+        weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        rate, decay = self.learning_rate, self.weight_decay
+        if self.optimiser == "adam":
+            return [torch.optim.AdamW(weights.values(), rate, weight_decay=decay, fused=True)]
+        hidden, wide, other = [], [], []
+        for name, weight in weights.items():
+            is_matrix = weight.ndim in (2, 4)
+            is_output = name.split(".")[-2:][0] in getattr(model, "output_layers", ())
+            if is_matrix and min(weight.shape[:2]) >= 32 and not is_output:
+                hidden.append(weight)
+            else:
+                (wide if is_matrix and weight.shape[1] > 1000 else other).append(weight)
+        groups = [{"params": other}, {"params": wide, "lr": rate / 10}]
+        adam = torch.optim.AdamW(groups, rate, betas=(0.9, 0.98), weight_decay=0, fused=True)
+        return [adam, Muon(hidden, rate, decay)] if hidden else [adam]
+
+
+def _published(epochs: int, batch_size: int, drops: tuple[int, ...]) -> Recipe:
+    return Recipe(None, epochs, batch_size, "adam", 1e-4, drops=drops, max_gradient_norm=None)
+
+
+# By network and preset. docs/real_data.md gives the source of each published value.
+RECIPES = {
+    ("eanet", "class"): Recipe(),
+    ("eanet", "paper"): _published(epochs=30, batch_size=128, drops=(10, 15)),
+    ("eanet", "released"): _published(epochs=40, batch_size=128, drops=(15, 17)),
+    ("dhanet", "class"): Recipe(),
+    ("dhanet", "paper"): _published(epochs=30, batch_size=32, drops=()),
+}

@@ -1,0 +1,122 @@
+"""What was found in one photo, as arrays, as an overlay and as a 3D file."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from PIL import Image, ImageColor, ImageDraw
+
+from handkit.data import Crop
+from handkit.data.prediction import weak_perspective
+from handkit.hands.skeleton import HAND_COLOURS, LEFT, OBJECT_COLOUR, RIGHT, SIDES, close_wrist
+from handkit.scenes.mesh import Mesh, merge, rasterise
+from handkit.scenes.objects import sphere
+
+MAX_OVERLAY_SIDE = 1600
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstruction:
+    """Metres, x right, y down, z away. Right hand first. Rows of a hand that is not `present` mean nothing."""
+
+    present: Bool[np.ndarray, "2"]
+    vertices: Float[np.ndarray, "2 778 3"] = field(repr=False)  # each hand from its own wrist
+    joints: Float[np.ndarray, "2 21 3"] = field(repr=False)
+    relative_translation: Float[np.ndarray, "3"]  # left wrist minus right
+    object_vertices: Float[np.ndarray, "642 3"] | None = field(repr=False)  # from the holding hand's wrist
+    camera: Float[np.ndarray, "2 3"] = field(
+        repr=False
+    )  # for each hand: pixels per metre, and its wrist's pixel
+    faces: Int[np.ndarray, "2 1538 3"] = field(repr=False)
+    crop: Crop
+    image: Image.Image = field(repr=False)  # upright
+
+    @property
+    def joints_px(self) -> Float[np.ndarray, "2 21 2"]:
+        return weak_perspective(self.joints, self.camera)
+
+    @property
+    def summary(self) -> str:
+        found = [side for side, present in zip(SIDES, self.present, strict=True) if present]
+        if not found:
+            return "no hand found"
+        held = " holding an object" if self.object_vertices is not None else ""
+        return ("both hands" if len(found) == 2 else f"a {found[0]} hand") + held
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        names = ("present", "vertices", "joints", "relative_translation", "joints_px", "object_vertices")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def meshes(self) -> dict[str, Mesh]:
+        """What is present, in one frame whose origin is the right wrist, or the left if it is alone."""
+        return {name: mesh.moved(offset=self._wrist(side)) for name, side, mesh in self._parts()}
+
+    def overlay(self) -> Image.Image:
+        """The photo, at most 1,600 pixels a side, with the meshes and the crop that the network saw."""
+        zoom = min(1, MAX_OVERLAY_SIDE / max(self.image.size))
+        size = (max(round(zoom * self.image.width), 1), max(round(zoom * self.image.height), 1))
+        picture = self.image.resize(size, Image.Resampling.BILINEAR, reducing_gap=1.0)
+        if not self.present.any():
+            return picture
+        drawn = []
+        for _, side, mesh in self._parts():
+            pixels = (weak_perspective(mesh.vertices, self.camera[side]) + 0.5) * zoom - 0.5
+            points = np.column_stack([pixels, mesh.vertices[:, 2] + self._wrist(side)[2]])
+            light = 0.35 + 0.75 * (mesh.normals() @ [-0.3, -0.4, -0.87]).clip(0)[:, None]
+            drawn.append(
+                Mesh(points, mesh.faces, np.column_stack([mesh.colours * light, np.full(len(points), 0.8)]))
+            )
+        points, faces, colours = merge(drawn)
+        low = points[:, :2].min(axis=0).clip(0, size).astype(int)
+        width, height = (points[:, :2].max(axis=0).clip(0, size).astype(int) - low + 1).tolist()
+        layer, _ = rasterise(points - [*low, 0], faces, (height, width), 255 * colours.clip(0, 1))
+        patch = Image.fromarray(layer.astype(np.uint8))
+        picture.paste(patch, tuple(low.tolist()), patch)
+        corners = [
+            (centre + sign * self.crop.side / 2) * zoom
+            for sign in (-1, 1)
+            for centre in (self.crop.x, self.crop.y)
+        ]
+        ImageDraw.Draw(picture).rectangle(corners, outline="white", width=max(size) // 600 + 1)
+        return picture
+
+    def glb(self) -> bytes:
+        """A binary glTF file, turned to that format's axes: y up, z toward the viewer."""
+        import trimesh
+
+        scene = trimesh.Scene()
+        for name, mesh in self.meshes().items():
+            shape = trimesh.Trimesh(
+                mesh.vertices * [1, -1, -1], mesh.faces, vertex_colors=mesh.colours, process=False
+            )
+            scene.add_geometry(shape, node_name=name, geom_name=name)
+        return scene.export(file_type="glb")
+
+    def _parts(self) -> list[tuple[str, int, Mesh]]:
+        """Each mesh's name, the hand whose wrist it is measured from, and the mesh."""
+        parts = [
+            (
+                f"{SIDES[side]} hand",
+                side,
+                _painted(self.vertices[side], close_wrist(self.faces[side]), HAND_COLOURS[side]),
+            )
+            for side in (RIGHT, LEFT)
+            if self.present[side]
+        ]
+        if parts and self.object_vertices is not None:
+            side, faces = parts[0][1], sphere()[1].numpy()
+            parts.append(
+                (
+                    "object",
+                    side,
+                    _painted(self.object_vertices, faces if side == RIGHT else faces[:, ::-1], OBJECT_COLOUR),
+                )
+            )
+        return parts
+
+    def _wrist(self, side: int) -> np.ndarray:
+        return self.relative_translation * (side == LEFT and self.present.all())
+
+
+def _painted(vertices: np.ndarray, faces: np.ndarray, colour: str) -> Mesh:
+    return Mesh(vertices, faces, np.tile(np.array(ImageColor.getrgb(colour)) / 255, (len(vertices), 1)))

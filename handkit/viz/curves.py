@@ -1,0 +1,37 @@
+"""Training curves, finished or live."""
+
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+import plotly.graph_objects as go
+from IPython.display import DisplayHandle
+
+from handkit.viz.style import PALETTE, bundle, styled
+
+TERM_COLOURS = (*PALETTE[:6], "#777777", "#882255", "#999933")  # black is kept for the total
+
+
+def curves(
+    history: pd.DataFrame, title: str = "", columns: Sequence[str] = (), y: str = "weighted loss"
+) -> go.Figure:
+    """The total loss and its terms on a log scale, or the given columns of a history, against images seen."""
+    figure = go.Figure()
+    for column in columns or ["loss", *history.filter(like="loss/")]:
+        total = {"line": {"color": "#000000", "width": 3}, "name": "total"} if column == "loss" else {}
+        line = go.Scatter(
+            x=history["images_seen"], y=history[column], mode="lines", name=column.partition("/")[2]
+        )
+        figure.add_trace(line.update(total))
+    axis = {"title": y} if columns else {"title": y, "type": "log", "dtick": "D2"}
+    return styled(
+        figure.update_layout(
+            title=title, xaxis_title="training images seen", yaxis=axis, colorway=TERM_COLOURS
+        )
+    )
+
+
+def live_curves(title: str = "Live training loss") -> Callable[[pd.DataFrame], None]:
+    """Pass this as `watch` to `train`: it redraws one figure in place as the history grows."""
+    handle = DisplayHandle()
+    handle.display({"text/plain": "Waiting for the first steps."}, raw=True)
+    return lambda history: handle.update(bundle(curves(history, title)), raw=True)
