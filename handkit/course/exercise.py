@@ -43,7 +43,8 @@ class Exercise:
                 return f"✗ {hint}"
         if answer.shape != expected.shape:
             return f"✗ The result should have shape {tuple(expected.shape)}, and yours has {tuple(answer.shape)}."
-        return f"✗ The shape is right, but values are off by up to {(answer.double() - expected.double()).abs().max():.3g}."
+        gap = (answer.double() - expected.double()).abs().max()
+        return f"✗ The shape is right, but values are off by up to {gap:.3g}."
 
     def _same(self, a: torch.Tensor, b: torch.Tensor) -> bool:
         a, b = a.detach().double(), b.detach().double()

@@ -1,0 +1,76 @@
+"""What nbval cannot see: that stored notebooks were run whole, and that every exercise's check works."""
+
+import importlib
+import json
+import math
+import re
+from pathlib import Path
+
+import geoopt
+import numpy as np
+import pytest
+import roma
+import torch
+
+from handkit.course.exercise import NOT_ATTEMPTED, RIGHT
+
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def cells(path, kind):
+    everything = json.loads(path.read_bytes())["cells"]
+    return [cell | {"source": "".join(cell["source"])} for cell in everything if cell["cell_type"] == kind]
+
+
+@each_notebook
+def test_was_run_from_top_to_bottom(path):
+    code = cells(path, "code")
+    assert [cell["execution_count"] for cell in code] == list(range(1, len(code) + 1))
+    outputs = [output for cell in code for output in cell["outputs"]]
+    assert not [out for out in outputs if out["output_type"] == "error" or out.get("name") == "stderr"]
+
+
+@each_notebook
+def test_is_small_and_shows_its_figures_without_plotly(path):
+    assert path.stat().st_size < 1.5e6
+    assert "widgets" not in json.loads(path.read_bytes())["metadata"]
+    shown = [output.get("data", {}) for cell in cells(path, "code") for output in cell["outputs"]]
+    figures = [data for data in shown if "application/vnd.plotly.v1+json" in data]
+    assert figures
+    assert all("image/png" in data for data in figures)
+
+
+@each_notebook
+def test_has_a_diagram_and_no_broken_link(path):
+    prose = "\n".join(cell["source"] for cell in cells(path, "markdown"))
+    links = re.findall(r"\]\(([^)#:\s]+\.\w+)(?:#[^)]*)?\)", prose)
+    assert any(link.endswith(".svg") for link in links)
+    assert [link for link in links if not (path.parent / link).exists()] == []
+
+
+@each_notebook
+def test_checks_tell_solutions_from_mistakes(path):
+    lesson = importlib.import_module(f"handkit.course.exercises.lesson_{path.name[:2]}")
+    code = "\n".join(cell["source"] for cell in cells(path, "code"))
+    names = re.findall(r"lesson_\d\d\.(\w+)\.check\(", code)
+    folded = [cell["source"] for cell in cells(path, "markdown") if "<summary>Solution" in cell["source"]]
+    assert 2 <= len(names) == len(folded) <= 4
+    for name, text in zip(names, folded, strict=True):
+        scope = {
+            "torch": torch,
+            "np": np,
+            "math": math,
+            "F": torch.nn.functional,
+            "geoopt": geoopt,
+            "roma": roma,
+        }
+        exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], scope)
+        exercise = getattr(lesson, name)
+        assert exercise.verdict(scope[name]) == RIGHT
+        assert exercise.verdict(lambda *_: ...) == NOT_ATTEMPTED
+        assert "ZeroDivisionError" in exercise.verdict(lambda *_: 1 / 0)
+        assert "shape" in exercise.verdict(lambda *_: torch.zeros(13, 17))
+        assert exercise.mistakes
+        for hint, mistake in exercise.mistakes.items():
+            assert exercise.verdict(mistake) == f"✗ {hint}"
