@@ -1,0 +1,89 @@
+"""Exercises of notebook 09, on DHGC."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from handkit.course.exercise import Exercise
+from handkit.dhanet.neighbours import nearest
+from handkit.dhanet.poincare import mesh_to_tangent, unit_ball
+
+BALL = unit_ball(torch.float32)
+
+
+def _points(generator: torch.Generator, *shape: int) -> Tensor:
+    return BALL.expmap0(0.7 * torch.randn(shape, generator=generator))
+
+
+def _hand_and_object(generator: torch.Generator) -> tuple[Tensor, Tensor, float]:
+    hand, held = (0.03 * torch.randn(count, 3, generator=generator) for count in (8, 5))
+    return hand + torch.tensor([0.1, 0, 0.5]), held + torch.tensor([0.15, 0.05, 0.5]), 7.0
+
+
+def _smallest(scores: Tensor, k: int) -> Tensor:
+    return scores.topk(k, largest=False).indices
+
+
+aggregate = Exercise(
+    inputs=lambda generator: (_points(generator, 2, 5, 4, 3),),
+    solution=lambda features: BALL.weighted_midpoint(features, reducedim=[2]),
+    mistakes={
+        "Without reducedim, geoopt averages over the batch and the points too.": BALL.weighted_midpoint,
+        "You averaged over the points. The neighbours are on axis 2.": (
+            lambda features: BALL.weighted_midpoint(features, reducedim=[1])
+        ),
+        "This is the ordinary mean. Use the ball's weighted_midpoint.": lambda features: features.mean(2),
+        "This is the mean in the tangent space. Table 6 asks for the ball's own midpoint.": (
+            lambda features: BALL.expmap0(BALL.logmap0(features).mean(2))
+        ),
+    },
+)
+
+fast_neighbours = Exercise(
+    inputs=lambda generator: (_points(generator, 30, 3), 5),
+    solution=lambda x, k: nearest(x[None], x[None], k, 1.0)[0],
+    mistakes={
+        "These are the flat neighbours. Divide by 1 - |y|², where y is the candidate (the column).": (
+            lambda x, k: _smallest(torch.cdist(x, x), k)
+        ),
+        "cdist gives |x - y|. Square it before dividing.": (
+            lambda x, k: _smallest(torch.cdist(x, x) * BALL.lambda_x(x), k)
+        ),
+        "These are the farthest points. Pass largest=False to topk.": (
+            lambda x, k: BALL.dist(x[:, None], x).topk(k).indices
+        ),
+        "Each point is its own first neighbour here. Keep it.": (
+            lambda x, k: _smallest(BALL.dist(x[:, None], x), k + 1)[:, 1:]
+        ),
+    },
+)
+
+prepare_pair = Exercise(
+    inputs=_hand_and_object,
+    solution=lambda hand, held, scale: mesh_to_tangent(
+        torch.cat([hand, held]), hand.mean(0, keepdim=True), scale
+    ),
+    mistakes={
+        "Each mesh is centred on itself, so the object has lost its place in the hand.": (
+            lambda hand, held, scale: torch.cat([mesh_to_tangent(mesh, scale=scale) for mesh in (hand, held)])
+        ),
+        "You centred on the mean of both meshes, so the hand moves with the object. Use the hand's mean.": (
+            lambda hand, held, scale: mesh_to_tangent(torch.cat([hand, held]), scale=scale)
+        ),
+        "The meshes are not centred: half a metre from the camera, they would land on the rim.": (
+            lambda hand, held, scale: scale * torch.cat([hand, held])
+        ),
+        "The scale is missing.": lambda hand, held, scale: torch.cat([hand, held]) - hand.mean(0),
+    },
+)
+
+activate = Exercise(
+    inputs=lambda generator: (_points(generator, 6, 4),),
+    solution=lambda x: BALL.expmap0(F.leaky_relu(BALL.logmap0(x))),
+    mistakes={
+        "Nothing changed. Apply LeakyReLU to the coordinates, not to the length.": lambda x: x,
+        "You applied it in the ball. Go to the tangent space first, and come back after.": F.leaky_relu,
+        "This is still a tangent vector. Map it back into the ball.": lambda x: F.leaky_relu(BALL.logmap0(x)),
+        "This is ReLU. The table has LeakyReLU.": lambda x: BALL.expmap0(BALL.logmap0(x).relu()),
+    },
+)

@@ -1,0 +1,35 @@
+import math
+
+import pytest
+
+from handkit.course.widgets.hyperbolic import drag_points, neighbour_sliders
+from handkit.hands import RIGHT, HandModel
+
+
+def test_moving_a_point_redraws_the_disk():
+    canvas, readout = drag_points().children
+    before = canvas.drawing
+    canvas.corners = [[0, 0], [0.8, 0], [0, 0]]
+    assert canvas.drawing["sides"] != before["sides"]
+    assert canvas.drawing["halfway"] == [[0.5, 0], [0.5, 0], [0, 0]]
+    assert canvas.drawing["distances"] == pytest.approx([math.log(9), math.log(9), 0], abs=1e-4)
+    assert "distance 2.20" in readout.value
+
+
+def test_each_slider_changes_the_hand():
+    model = HandModel()
+    curvature, scale, vertex, figure = neighbour_sliders(model.template[RIGHT], model.faces[RIGHT]).children
+    surface, chosen, *groups = figure.data
+    gentle = surface.intensity.sum()
+    scale.value = 1000
+    assert surface.intensity.sum() > gentle
+    assert "100% of vertices clipped" in figure.layout.title.text
+
+    before = chosen.x
+    vertex.value = 300
+    assert chosen.x != before
+    both, flat_only, hyperbolic_only = (len(group.x) for group in groups)
+    assert flat_only == hyperbolic_only == surface.intensity[300] == 19 - both
+
+    curvature.value = 0
+    assert surface.intensity.sum() == 0
