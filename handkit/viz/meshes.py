@@ -1,6 +1,7 @@
 """Hands and objects in 3D. Points come in metres in the camera frame, and are drawn in millimetres."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,16 @@ from handkit.hands import BONES, JOINT_NAMES, SIDES
 from handkit.viz.style import HAND_COLOURS, OBJECT_COLOUR, SCALE, styled
 
 LIGHTING = {
-    "ambient": 0.5,
-    "diffuse": 0.7,
-    "specular": 0.1,
+    "ambient": 0.45,
+    "diffuse": 0.6,
+    "specular": 0.15,
     "facenormalsepsilon": 0,
     "vertexnormalsepsilon": 0,
 }
+# Plotly reads a light's position in clip space, where z just past 1 wraps round to far behind the viewer.
+# So this light shines over the viewer's left shoulder, however the scene is turned.
+LIGHT = {"x": 0.6, "y": -1.2, "z": 1.0005}
+HALF_VIEW = (0.56, 0.33)  # the tangents, across and up, that a box may fill and leave room for its labels
 
 
 def xyz_mm(points: Any) -> dict[str, np.ndarray]:
@@ -39,7 +44,7 @@ def mesh_trace(
     """A surface in one colour, or coloured by `values`, one for each vertex, whose colour bar is titled `unit`."""
     i, j, k = to_array(faces).astype(np.uint16).T
     trace = go.Mesh3d(**xyz_mm(vertices), i=i, j=j, k=k, name=name, opacity=opacity, lighting=LIGHTING)
-    trace.update(lightposition={"x": 1e4, "y": 1e4, "z": 3e4}, hoverinfo="name", showlegend=bool(name))
+    trace.update(lightposition=LIGHT, hoverinfo="name", showlegend=bool(name))
     if values is None:
         return trace.update(color=colour)
     bar = {"title": {"text": unit, "side": "right"}, "thickness": 14, "len": 0.7}
@@ -69,19 +74,22 @@ def scene(
     """Traces in a box with equal, fixed axes. By default it is seen from near the camera that took the photo."""
     spans = [np.concatenate([np.asarray(trace[axis], float) for trace in traces]) for axis in "xyz"]
     ranges = np.array([[np.nanmin(span) - margin_mm, np.nanmax(span) + margin_mm] for span in spans])
-    sides = np.ptp(ranges, axis=1)
+    sides, on_screen = _fit_box(np.ptp(ranges, axis=1), np.array(eye, float), np.array(up, float))
     layout = {
         **{
             f"{axis}axis": {
                 "title": f"{axis} (mm)",
                 "range": limits,
-                "nticks": 5,
+                "nticks": 2 + int(4 * length),
+                "tickangle": 0,
+                "tickfont": {"size": 11},
+                "zeroline": False,
                 "gridcolor": "#dddddd",
                 "showspikes": False,
             }
-            for axis, limits in zip("xyz", ranges.tolist(), strict=True)
+            for axis, limits, length in zip("xyz", ranges.tolist(), on_screen, strict=True)
         },
-        "aspectratio": dict(zip("xyz", (1.65 * sides / np.linalg.norm(sides)).tolist(), strict=True)),
+        "aspectratio": dict(zip("xyz", sides.tolist(), strict=True)),
         "camera": {"eye": dict(zip("xyz", eye, strict=True)), "up": dict(zip("xyz", up, strict=True))},
         "dragmode": "orbit",  # the default would turn z upward at the first drag
     }
@@ -90,6 +98,16 @@ def scene(
         scene=layout, title=title, height=460, margin=margin, uirevision=True
     )
     return styled(figure.update_layout(legend={"x": 0.01, "y": 0.97}))
+
+
+def _fit_box(sides: np.ndarray, eye: np.ndarray, up: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sides scaled so that all eight corners are in view, and how long each then looks."""
+    distance = np.linalg.norm(eye)
+    toward, across = eye / distance, np.cross(up, eye) / np.linalg.norm(np.cross(up, eye))
+    screen = np.stack([across, np.cross(toward, across)], axis=1)
+    corners = np.array(list(product((-0.5, 0.5), repeat=3))) * sides
+    sides = sides * distance / (np.abs(corners @ screen) / HALF_VIEW + (corners @ toward)[:, None]).max()
+    return sides, sides * np.linalg.norm(screen, axis=1)
 
 
 def hand_traces(

@@ -20,7 +20,7 @@ TEMPLATE = go.layout.Template(
         "font": {"size": 13, "color": "#222222"},
         "paper_bgcolor": "white",  # its own background, so it reads the same in a dark theme
         "plot_bgcolor": "white",
-        "margin": {"l": 50, "r": 20, "t": 60, "b": 45},
+        "margin": {"l": 65, "r": 20, "t": 60, "b": 55},
         "title": {"x": 0.02, "font": {"size": 15}},
         "xaxis": _AXIS,
         "yaxis": _AXIS,
