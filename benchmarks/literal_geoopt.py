@@ -64,10 +64,8 @@ def ihgc(layer: IHGC, mesh: Tensor, *maps: Tensor) -> Tensor:
     ball = make_ball(layer.curvature, mesh.dtype)
     printed = layer.form == "printed"
     f1, f2, q, k = ihgc_neighbours(layer, mesh, *maps)
-    if printed:
-        concat = torch.cat([f1, f2], -1)
-    else:
-        concat = ball.expmap0(torch.cat([ball.logmap0(f1), ball.logmap0(f2)], -1))
+    concat = torch.cat([f1, f2] if printed else [ball.logmap0(f1), ball.logmap0(f2)], -1)
+    concat = concat if printed else ball.expmap0(concat)
     v = ball.logmap0(mobius_linear(ball, layer.value, concat))
     attention = (ball.logmap0(q) @ ball.logmap0(k).mT / (layer.dim if printed else 0.2)).softmax(-1)
     return (attention @ v).sum(2) if printed else (attention @ v).mean(2)

@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 from benchmarks.literal_geoopt import make_ball, mobius_linear
 from handkit.dhanet import poincare
-from handkit.dhanet.neighbours import _nearest_by_topk, gather, nearest, neighbour_sum
+from handkit.dhanet.neighbours import _nearest_by_topk, gather, nearest, neighbour_dots, neighbour_sum
 
 seeded = settings(max_examples=20, derandomize=True, database=None, deadline=None)
 seeds, dims = st.integers(0, 2**31), st.integers(2, 40)
@@ -126,12 +126,16 @@ def test_broken_points_give_valid_indices(poison):
     assert found.min() >= 0 and found.max() < 300
 
 
-def test_neighbour_sum_equals_gathering_and_summing():
+def test_sums_and_dots_by_index_equal_gathering_first():
     torch.manual_seed(0)
-    features, indices = torch.randn(2, 9, 4, requires_grad=True), torch.randint(9, (2, 5, 3))
-    ours, plain = neighbour_sum(features, indices), gather(features, indices).sum(2)
+    a, b, weights = (torch.randn(shape, requires_grad=True) for shape in ((2, 9, 4), (2, 7, 4), (2, 5, 3)))
+    i, j = torch.randint(9, (2, 5, 3)), torch.randint(7, (2, 5, 3))
+    ours = neighbour_sum(a, i, weights * neighbour_dots(a, i, b, j))
+    plain = ((weights * (gather(a, i) * gather(b, j)).sum(-1))[..., None] * gather(a, i)).sum(2)
     assert_close(ours, plain)
-    assert_close(*(torch.autograd.grad(total.square().sum(), features) for total in (ours, plain)))
+    assert_close(*(torch.autograd.grad(total.sum(), (a, b, weights)) for total in (ours, plain)))
+    with pytest.raises(ValueError, match="from 0 to 6"):
+        neighbour_sum(b, i)
 
 
 def test_a_mesh_is_centred_and_scaled():

@@ -20,9 +20,9 @@ def test_each_slider_changes_the_hand():
     model = HandModel()
     curvature, scale, vertex, figure = neighbour_sliders(model.template[RIGHT], model.faces[RIGHT]).children
     surface, chosen, *groups = figure.data
-    gentle = surface.intensity.sum()
+    gentle = sum(surface.intensity)
     scale.value = 1000
-    assert surface.intensity.sum() > gentle
+    assert sum(surface.intensity) > gentle
     assert "100% of vertices clipped" in figure.layout.title.text
 
     before = chosen.x
@@ -32,4 +32,4 @@ def test_each_slider_changes_the_hand():
     assert flat_only == hyperbolic_only == surface.intensity[300] == 19 - both
 
     curvature.value = 0
-    assert surface.intensity.sum() == 0
+    assert sum(surface.intensity) == 0

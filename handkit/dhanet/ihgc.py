@@ -12,7 +12,16 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from handkit.dhanet.neighbours import Indices, check_k, check_points, gather, nearest, neighbour_sum
+from handkit.dhanet.neighbours import (
+    Indices,
+    Points,
+    check_k,
+    check_points,
+    gather,
+    nearest,
+    neighbour_dots,
+    neighbour_sum,
+)
 from handkit.dhanet.poincare import (
     Form,
     MobiusLinear,
@@ -28,7 +37,6 @@ from handkit.dhanet.poincare import (
     root,
 )
 
-Points = Float[Tensor, "batch points dim"]
 FeatureMap = Float[Tensor, "batch channels height width"]
 
 TEMPERATURE = 0.2  # of the stabilised attention, whose logits are cosines
@@ -141,30 +149,34 @@ class IHGC(nn.Module):
         """The weighted sum of V = log(MobiusLinear(concat(f1, f2))) over each vertex's k pairs.
 
         W concat(f1, f2) is W1 f1 + W2 f2, so W is applied before gathering. Every later step only rescales
-        that product or adds some of the bias, so it is worked out on scalars.
+        that product or adds some of the bias, so each pair needs a few scalars and no vector of its own.
         """
         c, printed = self.curvature, self.form == "printed"
         f1, f2 = (
             found.x_ball if printed else logmap0(found.x_ball, c) for found in (graphs.mesh, graphs.shallow)
         )
+        of_f1, of_f2 = graphs.mesh.indices, graphs.shallow.indices
         w1, w2 = self.value.weight.to(f1.dtype).chunk(2, dim=1)
-        pairs = torch.stack([graphs.mesh.indices, graphs.shallow.indices + f1.shape[1]], -1).flatten(1, 2)
+        part1, part2, bias = f1 @ w1.T, f2 @ w2.T, self.value.bias.to(f1.dtype)
 
-        def add_pairs(of_f1: Points, of_f2: Points) -> Float[Tensor, "batch points k dim"]:
-            return neighbour_sum(torch.cat([of_f1, of_f2], 1), pairs).unflatten(1, weights.shape[1:])
+        def add_pairs(for_f1: Points, for_f2: Points) -> Float[Tensor, "batch points k 1"]:
+            return gather(for_f1, of_f1) + gather(for_f2, of_f2)
 
-        product = add_pairs(f1 @ w1.T, f2 @ w2.T)
         lengths = root(add_pairs(length(f1) ** 2, length(f2) ** 2))
         to_ball = 1.0 if printed else exp_factor(lengths, c)
         concat_lengths = to_ball * lengths
+        cross = neighbour_dots(part1, of_f1, part2, of_f2)[..., None]
         on_product, on_bias, value_lengths = self.value.coefficients(
-            product, to_ball * log_factor(concat_lengths, c)
+            product_length=root(add_pairs(length(part1) ** 2, length(part2) ** 2) + 2 * cross),
+            dot_bias=add_pairs(part1 @ bias[:, None], part2 @ bias[:, None]),
+            factor=to_ball * log_factor(concat_lengths, c),
         )
         self.clipped |= {"concat": clipped_share(concat_lengths, c), "value": clipped_share(value_lengths, c)}
+
         shares = weights[..., None] * log_factor(value_lengths, c)
-        return (shares * on_product * product).sum(2) + (shares * on_bias).sum(2) * self.value.bias.to(
-            f1.dtype
-        )
+        on_parts = (shares * on_product).squeeze(-1)
+        products = neighbour_sum(part1, of_f1, on_parts) + neighbour_sum(part2, of_f2, on_parts)
+        return products + (shares * on_bias).sum(2) * bias
 
     def _search(self, seeker: Points, image: FeatureMap, conv: nn.Conv1d, name: str) -> Neighbourhood:
         if image.ndim != 4 or image.shape[:2] != (len(seeker), conv.in_channels):
@@ -188,7 +200,8 @@ class IHGC(nn.Module):
 
 def _standardise(tangent: Points) -> Points:
     """Zero mean over the points, then length 1. Geodesic order is then cosine order."""
-    return F.normalize(tangent - tangent.mean(1, keepdim=True), dim=-1, eps=MIN_LENGTH)
+    centred = tangent - tangent.mean(1, keepdim=True)
+    return centred * length(centred).clamp_min(MIN_LENGTH).reciprocal()  # quicker backward than a division
 
 
 def _mask(found: Neighbourhood) -> Float[Tensor, "batch points locations"]:

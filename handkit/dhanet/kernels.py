@@ -1,4 +1,4 @@
-"""The two CPU loops behind `neighbours`, compiled by numba.
+"""The CPU loops behind `neighbours`, compiled by numba.
 
 Inner loops index with unsigned integers: numba checks a signed index for wrap-around, and cannot then use
 vector instructions.
@@ -64,9 +64,10 @@ def _rank(
     for unused in range(held, len(scores)):
         scores[uint64(unused)] = np.inf
     for one in range(held):
-        score, place = scores[one], np.int32(0)
+        score, better = scores[one], np.int32(0)
         for other in range(len(scores)):
-            place = np.int32(place + (scores[other] < score))
+            better = np.int32(better + (scores[other] < score))
+        place = int(better)
         while place < len(best) and best[uint64(place)] == score:  # a tie
             place += 1
         if place < len(best):
@@ -123,11 +124,20 @@ def _collect(
     return found
 
 
-@numba.njit(cache=True, nogil=True)
-def scatter_sum(gradient: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """Add each row of `gradient` to the rows of `out` that the same row of `rows` lists."""
-    for bag in range(len(rows)):
-        for member in range(rows.shape[1]):
-            row = uint64(rows[bag, member])
-            for axis in range(out.shape[1]):
-                out[row, axis] += gradient[bag, axis]
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+def add_rows(weights: np.ndarray, a: np.ndarray, i: np.ndarray, j: np.ndarray, out: np.ndarray) -> None:
+    """out[j] += weights * a[i], where j may repeat."""
+    for pair in range(len(weights)):
+        weight, source, target = weights[pair], uint64(i[pair]), uint64(j[pair])
+        for axis in range(a.shape[1]):
+            out[target, axis] += weight * a[source, axis]
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def dot_rows(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray, out: np.ndarray) -> None:
+    """out = (a[i] * b[j]).sum(1)."""
+    for pair in range(len(out)):
+        total, left, right = a.dtype.type(0), uint64(i[pair]), uint64(j[pair])
+        for axis in range(a.shape[1]):
+            total += a[left, axis] * b[right, axis]
+        out[pair] = total

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
+Points = Float[Tensor, "batch points dim"]
 Indices = Int[Tensor, "batch queries k"]
+PerNeighbour = Float[Tensor, "batch queries k"]
 
 CPU_SCORES_AT_ONCE = 2**18  # small enough to stay in the cache
 GPU_SCORES_AT_ONCE = 2**25
@@ -85,42 +87,82 @@ def _nearest_by_topk(queries: Tensor, points: Tensor, k: int, c: float, use_floa
     return torch.cat([block.topk(k, largest=False).indices for block in scores], 1)
 
 
-def _rows(features: Tensor, indices: Indices) -> Indices:
+def _rows(features: Tensor, indices: Indices) -> Int[Tensor, " pairs"]:
     """The indices as row numbers of the features with batch and points flattened."""
-    return indices + features.shape[1] * torch.arange(len(features), device=indices.device)[:, None, None]
+    if indices.is_cpu and indices.numel():  # the kernels would read outside the features
+        lowest, highest = indices.aminmax()
+        if lowest < 0 or highest >= features.shape[1]:
+            raise ValueError(f"indices must lie from 0 to {features.shape[1] - 1}, got {lowest} to {highest}")
+    first_rows = features.shape[1] * torch.arange(len(features), device=indices.device)
+    return (indices + first_rows[:, None, None]).flatten()
 
 
-def gather(
-    features: Float[Tensor, "batch points dim"], indices: Indices
-) -> Float[Tensor, "batch queries k dim"]:
-    picked = features.flatten(0, 1).index_select(0, _rows(features, indices).flatten())
+def gather(features: Points, indices: Indices) -> Float[Tensor, "batch queries k dim"]:
+    picked = features.flatten(0, 1).index_select(0, _rows(features, indices))
     return picked.view(*indices.shape, features.shape[-1])
 
 
-def neighbour_sum(
-    features: Float[Tensor, "batch points dim"], indices: Indices
-) -> Float[Tensor, "batch queries dim"]:
-    """The sum over each neighbourhood. On the CPU, the (batch, queries, k, dim) tensor is never built."""
-    if features.device.type != "cpu":
-        return gather(features, indices).sum(2)
-    sums = _BagSum.apply(features.flatten(0, 1), _rows(features, indices).flatten(0, 1))
-    return sums.view(*indices.shape[:2], features.shape[-1])
+def neighbour_sum(features: Points, indices: Indices, weights: PerNeighbour | None = None) -> Points:
+    """The weighted sum over each neighbourhood. On the CPU, nothing of shape (..., k, dim) is built."""
+    weights = features.new_ones(indices.shape) if weights is None else weights
+    if not features.is_cpu:
+        return (weights[..., None] * gather(features, indices)).sum(2)
+    batch, queries, k = indices.shape
+    owners = torch.arange(batch * queries)[:, None].expand(-1, k).flatten()
+    sums = _AddRows.apply(
+        weights.flatten(), features.flatten(0, 1), _rows(features, indices), owners, batch * queries
+    )
+    return sums.view(batch, queries, features.shape[-1])
 
 
-class _BagSum(torch.autograd.Function):
-    """embedding_bag with a backward pass that needs no sort, in float32 or float64."""
+def neighbour_dots(a: Points, of_a: Indices, b: Points, of_b: Indices) -> PerNeighbour:
+    """The dot product of each neighbour in `a` with the neighbour of the same rank in `b`."""
+    if not a.is_cpu:
+        return (gather(a, of_a) * gather(b, of_b)).sum(-1)
+    return _DotRows.apply(a.flatten(0, 1), _rows(a, of_a), b.flatten(0, 1), _rows(b, of_b)).view(of_a.shape)
+
+
+class _AddRows(torch.autograd.Function):
+    """`count` rows of zeros, with weights * a[i] added to rows j."""
 
     @staticmethod
-    def forward(ctx: Any, features: Tensor, rows: Tensor) -> Tensor:
-        ctx.save_for_backward(rows)
-        ctx.shape = features.shape
-        return F.embedding_bag(rows, features.detach(), mode="sum")
+    def forward(ctx: Any, weights: Tensor, a: Tensor, i: Tensor, j: Tensor, count: int) -> Tensor:
+        from handkit.dhanet.kernels import add_rows
+
+        ctx.save_for_backward(weights, a, i, j)
+        out = a.new_zeros(count, a.shape[1])
+        add_rows(*_arrays(weights, a, i, j, out))
+        return out
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        from handkit.dhanet.kernels import scatter_sum
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        weights, a, i, j = ctx.saved_tensors
+        on_weights = _DotRows.apply(a, i, gradient, j) if ctx.needs_input_grad[0] else None
+        return on_weights, _AddRows.apply(weights, gradient, j, i, len(a)), None, None, None
 
-        total = gradient.new_zeros(ctx.shape)
-        scatter_sum(gradient.detach().contiguous().numpy(), ctx.saved_tensors[0].numpy(), total.numpy())
-        return total, None
+
+class _DotRows(torch.autograd.Function):
+    """(a[i] * b[j]).sum(1)."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, i: Tensor, b: Tensor, j: Tensor) -> Tensor:
+        from handkit.dhanet.kernels import dot_rows
+
+        ctx.save_for_backward(a, i, b, j)
+        out = a.new_empty(len(i))
+        dot_rows(*_arrays(a, i, b, j, out))
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        a, i, b, j = ctx.saved_tensors
+        return (
+            _AddRows.apply(gradient, b, j, i, len(a)),
+            None,
+            _AddRows.apply(gradient, a, i, j, len(b)),
+            None,
+        )
+
+
+def _arrays(*tensors: Tensor) -> list[np.ndarray]:
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]

@@ -154,19 +154,24 @@ class MobiusLinear(nn.Linear):
         nn.init.zeros_(self.bias)
 
     def forward(self, x_ball: Tensor) -> Tensor:
-        product = x_ball @ self.weight.to(x_ball.dtype).T
-        on_product, on_bias, _ = self.coefficients(product, log_factor(length(x_ball), self.curvature))
-        return torch.addcmul(on_product * product, on_bias, self.bias.to(x_ball.dtype))
+        product, bias = x_ball @ self.weight.to(x_ball.dtype).T, self.bias.to(x_ball.dtype)
+        factor = log_factor(length(x_ball), self.curvature)
+        on_product, on_bias, _ = self.coefficients(length(product), product @ bias[:, None], factor)
+        return torch.addcmul(on_product * product, on_bias, bias)
 
-    def coefficients(self, product: Vectors, factor: Scalars) -> tuple[Scalars, Scalars, Scalars]:
-        """α, β and the length of the output α * product + β * bias, given W log(x) = factor * product."""
-        c, bias = self.curvature, self.bias.to(product.dtype)
-        product_length, bias_length = length(product), length(bias)
+    def coefficients(
+        self, product_length: Scalars, dot_bias: Scalars, factor: Scalars
+    ) -> tuple[Scalars, ...]:
+        """α, β and the length of the output α * product + β * bias, where W log(x) = factor * product.
+
+        Of the product, they need only its length and its dot product with the bias.
+        """
+        c, bias_length = self.curvature, length(self.bias.to(factor.dtype))
         to_x = factor * exp_factor(factor * product_length, c)
         to_y = exp_factor(bias_length, c)
         # Möbius addition of x = to_x * product and y = to_y * bias needs only their three dot products.
         xx, yy = (to_x * product_length) ** 2, (to_y * bias_length) ** 2
-        xy = to_x * to_y * (product @ bias[:, None])
+        xy = to_x * to_y * dot_bias
         denominator = (1 + 2 * c * xy + (c * xx) * (c * yy)).clamp_min(1e-15)
         lengths = root((xx + 2 * xy + yy) / denominator)
         clip = clip_factor(lengths, c)

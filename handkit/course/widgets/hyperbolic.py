@@ -84,12 +84,16 @@ def neighbour_figure(
         vertices, faces, values=torch.zeros(len(vertices)), unit=f"neighbours changed, of {K}"
     )
     surface.update(cmin=0, cmax=K, opacity=0.55, colorscale=[[0, "#dddddd"], [0.5, ORANGE], [1, RED]])
+    # Lists throughout: with arrays, plotly's widget raises an error at each reply from the browser.
+    surface = go.Mesh3d(
+        surface.to_plotly_json() | {name: surface[name].tolist() for name in "xyzijk"}, intensity=[]
+    )
     marks = {"chosen vertex": BLACK, "in both graphs": GREEN, "flat only": PINK, "hyperbolic only": BLUE}
     dots = [
-        go.Scatter3d(**xyz_mm(vertices[:1]), mode="markers", marker={"color": colour, "size": 4}, name=name)
+        go.Scatter3d(mode="markers", marker={"color": colour, "size": 4}, name=name)
         for name, colour in marks.items()
     ]
-    figure = scene([surface, *dots], eye=(0.1, -1.8, 0.25), up=(0, 0, 1))
+    figure = scene([surface], eye=(0.1, -1.8, 0.25), up=(0, 0, 1)).add_traces(dots)
     _show_neighbours(figure, vertices, curvature, scale, vertex)
     return figure
 
@@ -103,9 +107,10 @@ def _show_neighbours(
     same = flat[:, :, None] == curved[:, None]
     in_both, in_flat = same.any(2), same.any(1)
     kept = flat[vertex, in_both[vertex]]
-    groups = [vertex], kept[kept != vertex], flat[vertex, ~in_both[vertex]], curved[vertex, ~in_flat[vertex]]
+    chosen = torch.tensor([vertex])
+    groups = chosen, kept[kept != vertex], flat[vertex, ~in_both[vertex]], curved[vertex, ~in_flat[vertex]]
     with figure.batch_update():
-        figure.data[0].intensity = (~in_both).sum(1).float().numpy()
+        figure.data[0].intensity = (~in_both).sum(1).tolist()
         for trace, group in zip(figure.data[1:], groups, strict=True):
             trace.update({axis: values.tolist() for axis, values in xyz_mm(vertices[group]).items()})
         figure.layout.title.text = (
