@@ -4,27 +4,30 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
-  - pytorch>=2.6
-  - torchvision
-  - timm>=1.0
   - accelerate>=1.0
-  - safetensors
-  - numpy
-  - numba
-  - scipy
-  - pandas
-  - pillow>=11
-  - trimesh
-  - tqdm
-  - tyro
+  - anywidget
+  - hypothesis
+  - ipywidgets>=8
   - jaxtyping
   - jupyterlab>=4.2
-  - plotly>=6
-  - ipywidgets>=8
-  - anywidget
-  - pytest
-  - hypothesis
-  - nbval
-  - ruff
   - mypy
+  - nbval
+  - numba
+  - numpy>=2
+  - pandas
+  - pillow>=11
+  - plotly>=6
+  - pytest
+  - pytorch>=2.6
+  - ruff
+  - safetensors
+  - scipy
+  - timm>=1.0
+  - torchvision
+  - tqdm
+  - trimesh
+  - tyro
   - pip
+  # handkit itself, and with it the rest of pyproject.toml: geoopt, smplx, roma and a few small tools.
+  - pip:
+      - -e .[dev]

@@ -30,10 +30,10 @@ class DHANetLossWeights:
     mesh: float = 10
     pose_prior: float = 0.02
     shape_prior: float = 0.02
-    chamfer: float = 300
+    chamfer: float = 1500
     object_translation: float = 15
     object_scale: float = 15
-    object_edges: float = 500  # squared edge lengths, which keep the surface from folding
+    object_edges: float = 1500  # squared edge lengths, which keep the surface from folding
     # Ours:
     landmarks: float = 0.5
     presence: float = 0.5

@@ -9,6 +9,7 @@ from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any, get_type_hints
 
+import pandas as pd
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
@@ -24,6 +25,7 @@ from handkit.hands.arrays import MANO_REMEDY
 Network = EANet | DHANet
 FORMAT_VERSION = 1
 CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
+SCORES_FILE = "scores.csv"  # beside a shipped model
 SHIPPED = ASSETS / "models"
 MAX_WEIGHTS_MEGABYTES = 4000
 _NETWORKS: dict[str, tuple[Any, Any]] = {"eanet": (EANet, EANetConfig), "dhanet": (DHANet, DHANetConfig)}
@@ -127,6 +129,11 @@ def load_model(model: str | Path = "eanet", mano: str | Path | None = None) -> N
     except RuntimeError as error:
         raise ValueError(f"{path} does not fit its network: {' '.join(str(error).split())[:400]}") from None
     return network.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+
+
+def stored_scores(network: str) -> pd.DataFrame:
+    """What a shipped model, and a constant guess, scored on the 1,000 held-out any-viewpoint scenes."""
+    return pd.read_csv(SHIPPED / network / SCORES_FILE, index_col=["method", "protocol", "split"])
 
 
 def check_data(model: Network, data: Source) -> None:

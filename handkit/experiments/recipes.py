@@ -14,12 +14,12 @@ from handkit.experiments.muon import Muon
 class Recipe:
     """Everything about training that changes its result, apart from the network and the data."""
 
-    images: int | None = 100_000  # the budget; or None, and give `epochs`
+    images: int | None = 96_000  # the budget; or None, and give `epochs`
     epochs: int | None = None
     batch_size: int = 32  # over all processes
     optimiser: Literal["muon", "adam"] = "muon"
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.0
+    learning_rate: float = 4e-3
+    weight_decay: float = 0.02
     # None: warm up, hold, then fall in a line to zero. Otherwise: divide by 10 at each of these epochs.
     drops: tuple[int, ...] | None = None
     max_gradient_norm: float | None = 1.0
@@ -70,7 +70,7 @@ class Recipe:
 
 
 def _published(epochs: int, batch_size: int, drops: tuple[int, ...]) -> Recipe:
-    return Recipe(None, epochs, batch_size, "adam", 1e-4, drops=drops, max_gradient_norm=None)
+    return Recipe(None, epochs, batch_size, "adam", 1e-4, weight_decay=0.0, drops=drops, max_gradient_norm=None)
 
 
 # By network and preset. docs/real_data.md gives the source of each published value.
@@ -78,6 +78,6 @@ RECIPES = {
     ("eanet", "class"): Recipe(),
     ("eanet", "paper"): _published(epochs=30, batch_size=128, drops=(10, 15)),
     ("eanet", "released"): _published(epochs=40, batch_size=128, drops=(15, 17)),
-    ("dhanet", "class"): Recipe(),
+    ("dhanet", "class"): Recipe(images=28_800, batch_size=24),
     ("dhanet", "paper"): _published(epochs=30, batch_size=32, drops=()),
 }

@@ -33,7 +33,7 @@ GESTURES = {
     "phone": (0.05, 0.9, 0.9, 0.9, 0.1),
 }
 CLEARANCE = 0.013  # metres between the centre lines of two fingers that press together
-CANDIDATES = 4
+CANDIDATES = 6
 
 
 def curled(

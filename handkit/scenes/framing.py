@@ -21,7 +21,10 @@ FRAME_SIZE = 512
 VERSION = 1  # raise it whenever a seed comes to give another scene
 PALM_TO_CAMERA = np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]])  # turns a right hand so, with its fingers up
 # Scenes are already drawn in every orientation and light, so only their crops vary.
-JITTER = Augmentation(scale=(0.75, 1.2), shift=0.06, rotation_chance=0, flip_chance=0)
+JITTER = {
+    "frontal": Augmentation(scale=(0.92, 1.08), shift=0.02, rotation_chance=0, flip_chance=0),
+    "any": Augmentation(scale=(0.75, 1.2), shift=0.06, rotation_chance=0, flip_chance=0),
+}
 LOOSE_JITTER = Augmentation(scale=(1.2, 2.2), shift=0.22, rotation_chance=0, flip_chance=0)
 
 
@@ -32,6 +35,7 @@ class Scene(NamedTuple):
     labels: Sample  # for the whole frame, with no image yet
     crop: Crop
     rng: np.random.Generator
+    studio: bool = False  # steady light and a clean camera
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,10 @@ class Setting:
 
     def __len__(self) -> int:
         return self.count or SCENE_COUNTS[self.split]
+
+    @property
+    def studio(self) -> bool:
+        return self.view == "frontal"
 
     @property
     def for_searching(self) -> bool:
@@ -76,10 +84,10 @@ def empty_scene(rng: np.random.Generator) -> Scene:
 
 
 def random_viewpoint(view: View, rng: np.random.Generator) -> Float[np.ndarray, "3 3"]:
-    """A rotation of the whole scene: any at all, or up to 30 degrees about each axis."""
+    """A rotation of the whole scene: any at all, or a view within 30 degrees of the front from a tilted camera."""
     if view == "any":
         return Rotation.from_quat(rng.normal(size=4)).as_matrix()
-    return Rotation.from_rotvec(rng.uniform(-30, 30, 3), degrees=True).as_matrix()
+    return Rotation.from_rotvec(rng.uniform(-1, 1, 3) * [20, 20, 35], degrees=True).as_matrix()
 
 
 def random_camera(rng: np.random.Generator) -> tuple[Float[np.ndarray, "3 3"], Float[np.ndarray, "3"]]:
@@ -94,9 +102,8 @@ def shoot(scene: Scene, size: int, cluttered: bool | None = None) -> Sample:
     """Render a scene's crop directly, through the camera that would see just that. Four in five are cluttered."""
     sample = crop_labels(scene.labels, scene.crop, size)
     by_chance = scene.rng.random() < 0.8
-    image = photograph(
-        scene.mesh, sample.camera.numpy(), size, scene.rng, by_chance if cluttered is None else cluttered
-    )
+    cluttered = by_chance if cluttered is None else cluttered
+    image = photograph(scene.mesh, sample.camera.numpy(), size, scene.rng, cluttered, scene.studio)
     return sample._replace(image=torch.from_numpy(image))
 
 
@@ -113,7 +120,7 @@ def shoot_batch(
 ) -> Sample:
     """With generators, each crop is moved and resized at random."""
     for position, rng in enumerate(rngs or ()):
-        jitter = LOOSE_JITTER if setting.for_searching and rng.random() < 0.15 else JITTER
+        jitter = LOOSE_JITTER if setting.for_searching and rng.random() < 0.15 else JITTER[setting.view]
         scenes[position] = scenes[position]._replace(crop=jitter.jitter(scenes[position].crop, rng))
     return stack([shoot(scene, size, cluttered) for scene in scenes])
 

@@ -131,4 +131,10 @@ class GraspScenes:
             labels = crop_labels(labels, mirror, framing.FRAME_SIZE)
             mesh = mesh.moved(mirror.turn())._replace(faces=mesh.faces[:, ::-1])
         shown = torch.cat([labels.joints[labels.present][0], labels.object_points])
-        return Scene(mesh, labels, Crop.around(project(shown, labels.camera).numpy(), GRASP_MARGIN), rng)
+        return Scene(
+            mesh,
+            labels,
+            Crop.around(project(shown, labels.camera).numpy(), GRASP_MARGIN),
+            rng,
+            self.setting.studio,
+        )

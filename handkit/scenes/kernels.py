@@ -102,12 +102,12 @@ def paint(size: int, gradient: np.ndarray, shapes: np.ndarray, colours: np.ndarr
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
-def develop(image: np.ndarray, mix: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Mix the colour channels, add noise and round to bytes."""
+def develop(image: np.ndarray, mix: np.ndarray, gain: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Mix the colour channels, scale each pixel, add noise and round to bytes."""
     pixels = np.empty(image.shape, np.uint8)
     for y in range(image.shape[0]):
         for x in range(image.shape[1]):
             for k in range(3):
                 value = image[y, x, 0] * mix[0, k] + image[y, x, 1] * mix[1, k] + image[y, x, 2] * mix[2, k]
-                pixels[y, x, k] = min(max(int(value + noise[y, x]), 0), 255)
+                pixels[y, x, k] = min(max(int(value * gain[y, x] + noise[y, x]), 0), 255)
     return pixels

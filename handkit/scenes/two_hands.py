@@ -22,9 +22,9 @@ from handkit.scenes.mesh import Mesh, distance_to_contact, merge
 class HandScenes:
     """An endless, repeatable dataset: scene `i` depends only on `i`, the view, the split and the seed.
 
-    Six scenes in ten have both hands, most of them touching. `frontal` scenes have upright hands side by side,
-    and can be learned in minutes. `any` scenes are seen from all round; for training they also have loose crops
-    and a few with no hand, which is what lets a model search a photo.
+    Six scenes in ten have both hands, most of them touching. `frontal` scenes have upright hands side by side
+    in steady light, and can be learned in minutes. `any` scenes are seen from all round, in any light. For
+    training they also have loose crops and a few with no hand, which is what lets a model search a photo.
     """
 
     def __init__(
@@ -96,12 +96,13 @@ class HandScenes:
         labels = framing.hand_labels(
             self.hands, camera, dict(zip(sides, limbs, strict=True)), pose, turns, person.shape
         )
-        return Scene(merge(limbs), labels, Crop.around(labels.joints_px.numpy()[sides].reshape(-1, 2)), rng)
+        crop = Crop.around(labels.joints_px.numpy()[sides].reshape(-1, 2))
+        return Scene(merge(limbs), labels, crop, rng, self.setting.studio)
 
     def _orientations(self, symmetric: bool, rng: np.random.Generator) -> Float[np.ndarray, "2 3 3"]:
         """Each hand rolls about its length, from showing its palm to showing its back, then leans."""
         if self.setting.view == "frontal":
-            degrees = rng.uniform([-180, -25, -5], [0, 25, 35], (2, 3))
+            degrees = rng.uniform([-180, -10, -5], [0, 10, 35], (2, 3))
         else:
             degrees = rng.uniform([-220, -50, 0], [40, 50, 85], (2, 3))
         if symmetric:

@@ -1,0 +1,40 @@
+.PHONY: lab test notebooks bench environment
+
+BIN := .venv/bin
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(if $(shell command -v $(tool)),$(tool))))
+# The name changes when the dependencies do, or when the folder is moved, and .venv is then built again.
+READY := .venv/.ready-$(shell (pwd; cat environment.yml pyproject.toml) | cksum | cut -d ' ' -f 1)
+NOTEBOOKS := notebooks/*.ipynb
+
+lab: environment
+	@$(BIN)/handkit setup || echo "The course opens anyway, but training needs those weights."
+	$(BIN)/handkit lab .
+
+test: environment
+	$(BIN)/handkit setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	HANDKIT_QUICK=1 OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile \
+		--nbval-lax --nbval-current-env tests $(NOTEBOOKS)
+
+notebooks: environment
+	$(BIN)/handkit setup
+	$(BIN)/python tools/run_notebooks.py $(NOTEBOOKS)
+
+bench: environment
+	$(BIN)/python -m benchmarks
+
+environment: $(READY)
+
+$(READY):
+	rm -rf .venv
+ifeq ($(CONDA),)
+	python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "handkit needs Python 3.11 or newer, or conda")'
+	python3 -m venv .venv
+	$(BIN)/python -m pip install -e '.[dev]'
+else
+	$(CONDA) env create --yes --prefix ./.venv --file environment.yml
+endif
+	touch $@
