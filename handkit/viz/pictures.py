@@ -31,7 +31,7 @@ def skeleton_px_trace(joints_px: Any, side: int, legend: bool = False) -> go.Sca
     ]
     x, y = points.astype(np.float32).T
     look = {
-        "line": {"color": HAND_COLOURS[side], "width": 1.5},
+        "line": {"color": HAND_COLOURS[side], "width": 2},
         "marker": {"size": 3, "color": "white"},
     }
     return go.Scatter(
@@ -92,7 +92,7 @@ def heatmaps(
         figure.add_trace(
             go.Heatmap(z=to_array(matrix).astype(np.float32), coloraxis="coloraxis"), row=1, col=column
         )
-    figure.update_xaxes(title={"text": x, "standoff": 6}, zeroline=False)
+    figure.update_xaxes(title=x, zeroline=False)
     figure.update_yaxes(autorange="reversed", zeroline=False).update_yaxes(title=y, col=1)
     bar = {"title": {"text": unit, "side": "right"}, "thickness": 14}
     figure.update_layout(

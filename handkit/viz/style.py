@@ -13,7 +13,7 @@ TRUTH_COLOUR = "#999999"
 SCALE = "Viridis"
 CONFIG = {"displaylogo": False, "modeBarButtonsToRemove": ["sendChartToCloud"], "showSendToCloud": False}
 
-_AXIS = {"gridcolor": "#e6e6e6", "zerolinecolor": "#cccccc", "automargin": True}
+_AXIS = {"gridcolor": "#e6e6e6", "zerolinecolor": "#cccccc", "automargin": True, "title": {"standoff": 8}}
 TEMPLATE = go.layout.Template(
     layout={
         "colorway": PALETTE,
