@@ -10,12 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from benchmarks import literal_geoopt
+from benchmarks.measure import Step
 from handkit.dhanet.dhgc import DHGC
 from handkit.dhanet.euclidean import EdgeConv
 from handkit.dhanet.ihgc import IHGC
 from handkit.dhanet.poincare import expmap0
-
-Step = Callable[[], Tensor]
 
 
 def dhgc_and_literal() -> tuple[Step, Step]:

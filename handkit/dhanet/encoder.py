@@ -37,7 +37,8 @@ class Encoder(nn.Module):
         self.width = self.backbone.channels[-1] + 3 * LANDMARKS * config.anchored
 
     def forward(self, frozen_maps: list[Tensor]) -> Features:
-        shallow, *_, deep = self.backbone.trained_maps(frozen_maps)
+        maps = self.backbone.trained_maps(frozen_maps)
+        shallow, deep = maps[0], maps[-1]
         logits = self.heatmap(deep if self.anchored else deep.detach()).unflatten(1, (LANDMARKS, GRID))
         landmarks, pooled = soft_argmax(logits), deep.float().mean(dim=(2, 3))
         if self.anchored:

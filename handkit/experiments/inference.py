@@ -25,12 +25,21 @@ class Predictor:
         self.network = deepcopy(model).eval()
         _fold_batch_norms(self.network)
         self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for layer in self.network.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                layer.register_forward_pre_hook(_keep_in_bf16)
 
     @torch.no_grad()
     def __call__(self, crops: UInt8[Tensor, "batch size size 3"]) -> Prediction:
         with hardware.autocast(self.device, self.precision):
             prediction = self.network(to_pixels(crops.to(self.device))).prediction
         return Prediction._make(None if field is None else field.cpu() for field in prediction)
+
+
+def _keep_in_bf16(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+    """Autocast would convert every weight at every call, which for one photo takes longer than using it."""
+    if torch.is_autocast_enabled(inputs[0].device.type) and next(layer.parameters()).dtype != torch.bfloat16:
+        layer.bfloat16()
 
 
 def _fold_batch_norms(network: nn.Module) -> None:

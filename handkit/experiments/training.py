@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import torch
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from handkit.data import Source
 from handkit.experiments import distributed, hardware, runs
@@ -24,6 +25,7 @@ def train(
     out: str | Path | None = None,
     *,
     watch: Callable[[pd.DataFrame], None] | None = None,
+    progress: bool = True,
     precision: hardware.Precision = "auto",
     workers: int | None = None,
     checkpoint_seconds: float = 60,
@@ -31,7 +33,7 @@ def train(
     """Train `model` in place and return the history of its losses. It ends on the CPU, in evaluation mode.
 
     With `out`, the run is saved there. The same call then resumes a stopped run, to the same result, or loads
-    a finished one. `watch` is called with the history so far every few seconds.
+    a finished one. `watch` is called with the history so far every few seconds, and `progress` shows a bar.
     """
     check_data(model, data)
     accelerator = distributed.start()
@@ -59,7 +61,7 @@ def train(
         cleanup.enter_context(distributed.shared_batch_norm(model, processes))
         network = accelerator.prepare_model(model) if processes > 1 else model
         batches = TrainingBatches(data, model.config.image_size, recipe, accelerator.process_index, processes)
-        cleanup.callback(history.start(watch if is_main else None, show_bar=is_main).close)
+        cleanup.callback(history.start(watch if is_main else None, show_bar=progress and is_main).close)
 
         for batch in prefetch(batches, range(history.step, history.steps), device, workers):
             checkpoints.propose()
@@ -68,7 +70,9 @@ def train(
             terms, diagnostics = model.losses(output, batch)
             loss = torch.stack(list(terms.values())).sum()
             accelerator.backward(loss)
-            norm = torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.max_gradient_norm or math.inf)
+            norm = get_total_norm([weight.grad for weight in model.parameters() if weight.grad is not None])
+            if recipe.max_gradient_norm:
+                clip_grads_with_norm_(model.parameters(), recipe.max_gradient_norm, norm)
 
             logged = {f"loss/{name}": term for name, term in terms.items()} | diagnostics
             logged |= {"loss": loss, "gradient_norm": norm}

@@ -54,9 +54,13 @@ def point_errors(
         shift = (true_joints - scale * predicted_joints)[..., MIDDLE_KNUCKLE, None, :]
     else:
         raise ValueError(f"The alignment is 'none', 'wrist' or 'knuckle_and_scale'; got {alignment!r}.")
-    # One long row for each coordinate, because arithmetic along an axis of three is slow.
-    x, y, z = (predicted * scale).sub_(true).mT.contiguous().add_(shift.mT).unbind(dim=-2)
+    x, y, z = torch.addcmul(shift.mT - _planar(true), _planar(predicted), scale).unbind(dim=-2)
     return (x * x).addcmul_(y, y).addcmul_(z, z).sqrt_().mul_(1000)
+
+
+def _planar(points: Float[Tensor, "*batch n 3"]) -> Float[Tensor, "*batch 3 n"]:
+    """One long row for each coordinate, because arithmetic along an axis of three is slow."""
+    return points.mT.contiguous()
 
 
 def palm_length(joints: Float[Tensor, "*batch 21 3"]) -> Float[Tensor, "*batch"]:
@@ -113,7 +117,11 @@ def frame_errors(
     mesh_valid, joints_valid = mesh_valid & present, joints_valid & present[..., None]
     wrists_valid = joints_valid[..., WRIST]
     translation = mrrpe(predicted_translation, true_joints[:, LEFT, WRIST] - true_joints[:, RIGHT, WRIST])
-    from_meshes = regressor @ predicted_vertices, regressor @ true_vertices
+    predicted_vertices, true_vertices = (
+        _planar(predicted_vertices).mT,
+        _planar(true_vertices).mT,
+    )  # reorder once
+    from_meshes = _regress(regressor, predicted_vertices), _regress(regressor, true_vertices)
 
     alignment: Alignment = "knuckle_and_scale" if protocol == "eanet" else "wrist"
     joints = from_meshes if protocol == "eanet" else (predicted_joints, true_joints)
@@ -124,6 +132,12 @@ def frame_errors(
         (translation, wrists_valid.all(dim=1)),
     )
     return FrameErrors(present, *(only_valid(*pair) for pair in errors))
+
+
+def _regress(regressor: Tensor, vertices: Float[Tensor, "frames 2 778 3"]) -> Float[Tensor, "frames 2 21 3"]:
+    """`regressor @ vertices`, as one large product: each mesh meets both hands' rows, and keeps its own."""
+    both = vertices.mT @ regressor.flatten(0, 1).T
+    return torch.stack([both[:, RIGHT, :, :21], both[:, LEFT, :, 21:]], dim=1).mT
 
 
 def only_valid(errors: Tensor, valid: Tensor) -> Tensor:
