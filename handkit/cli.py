@@ -92,6 +92,7 @@ def train(
     stages: int | None = None,
     variant: str | None = None,
     mano: Path | None = None,
+    image_root: Path | None = None,
     precision: Precision = "auto",
     workers: int | None = None,
 ) -> None:
@@ -111,6 +112,7 @@ def train(
         variant: DHANet's graph stage (Table 8): baseline, dgcnn, chebconv, printed, stabilised, no_graph, flat or
             pixel_aligned.
         mano: The folder of MANO's files, to use it instead of the open hand.
+        image_root: Where a prepared dataset's images are, if they have moved.
         precision: auto uses bf16 only where the hardware has it.
         workers: Processes that prepare batches. Chosen from the hardware by default.
     """
@@ -127,37 +129,80 @@ def train(
     network = experiments.new_model(
         model, replace(presets[preset], **_given(stages=stages, variant=variant)), seed=seed, mano=mano
     )
-    source = experiments.open_data(data, "train", network.hands, objects=model == "dhanet")
+    source = _open(data, "train", network.hands, model == "dhanet", None, image_root)
     experiments.train(network, source, recipe, out, precision=precision, workers=workers)
     _print_once(f"The model is in {out}.")
 
 
 def evaluate(
-    model: str = "eanet",
+    model: str | None = None,
     data: str = "any",
     protocol: Literal["eanet", "internet", "hasson"] | None = None,
+    predictions: Path | None = None,
+    table_s2: bool = False,
     count: int | None = None,
     mano: Path | None = None,
+    image_root: Path | None = None,
     precision: Precision = "auto",
     workers: int | None = None,
 ) -> None:
-    """Score a model on held-out data.
+    """Score a model, or another method's predictions, on held-out data.
 
     Args:
-        model: eanet, dhanet, a run's folder, or the EANet authors' checkpoint file.
+        model: eanet (the default), dhanet, a run's folder, or the EANet authors' checkpoint file.
         data: any or frontal for synthetic test scenes, or a prepared dataset's folder.
         protocol: By default that of the model's paper. internet aligns the wrists and does not scale.
-        count: How many synthetic scenes. 1,000 by default.
-        mano: The folder of MANO's files, for a model that was trained with them.
+        predictions: Score these instead of a model: an .npz file or a folder of .npy files, with ids and any of
+            joints, vertices, relative_translation and object_vertices, in metres.
+        table_s2: Also print the published rows of EANet's Table S2 beside the result.
+        count: How many frames: by default 1,000 synthetic scenes, or all of a prepared dataset.
+        mano: The folder of MANO's files, for a model or for meshes that were made with them.
+        image_root: Where a prepared dataset's images are, if they have moved.
         precision: auto uses bf16 only where the hardware has it.
         workers: Processes that prepare batches. Chosen from the hardware by default.
     """
-    from handkit import DHANet, experiments
+    if model and predictions:
+        raise ValueError("Give either --model or --predictions.")
+    if table_s2 and protocol not in (None, "eanet"):
+        raise ValueError("Table S2 is under the eanet protocol. Leave out --protocol.")
+    from handkit import DHANet, HandModel, experiments
 
-    network = experiments.load_model(model, mano)
-    source = experiments.open_data(data, "test", network.hands, isinstance(network, DHANet), count)
-    table = experiments.evaluate(network, source, protocol, precision=precision, workers=workers)
-    _print_once(f"Live: {model} on {data}\n{table.round(2).to_string(na_rep='n/a')}")
+    name, protocol = str(predictions or model or "eanet"), "eanet" if table_s2 else protocol
+    if predictions:
+        hands = HandModel(mano)
+        source = experiments.open_data(data, "test", hands, protocol == "hasson", count)
+        table = experiments.evaluate_predictions(predictions, source, protocol, hands)
+    else:
+        network = experiments.load_model(name, mano)
+        source = _open(data, "test", network.hands, isinstance(network, DHANet), count, image_root)
+        table = experiments.evaluate(network, source, protocol, precision=precision, workers=workers)
+    about = source.describe()
+    _print_once(f"Live: {name} on {data} ({about['name']}, {about['split']} split)\n{_text(table)}")
+    if table_s2:
+        reason = experiments.why_not_comparable(source)
+        _print_once(f"\nEANet's Table S2\n{_text(experiments.table_s2(table, source, name))}")
+        _print_once(
+            f"The live row cannot be compared with the published ones: {reason}."
+            if reason
+            else f"The live row's crops are {about['crops']}. The EANet authors' code uses RootNet's boxes."
+        )
+
+
+def _open(data: str, split: Literal["train", "test"], *options: Any) -> Any:
+    """The data, with its images found before any work starts."""
+    from handkit.data import PreparedDataset
+    from handkit.experiments import open_data
+
+    source = open_data(data, split, *options)
+    if isinstance(source, PreparedDataset):
+        source.find_images()
+    if split == "train" and source.describe()["split"] == "test":
+        _print_once(f"Warning: {data} is a test split. A model that trains on it cannot be scored on it.")
+    return source
+
+
+def _text(table: Any) -> str:
+    return table.round(2).to_string(na_rep="n/a")
 
 
 def _given(**options: Any) -> dict[str, Any]:

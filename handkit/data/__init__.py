@@ -4,6 +4,7 @@ from handkit.data.augment import Augmentation, cropped_sample
 from handkit.data.crops import Crop, crop_image, crop_labels
 from handkit.data.images import open_image
 from handkit.data.prediction import Losses, Prediction
+from handkit.data.prepared import PreparedDataset
 from handkit.data.sample import Sample, Source, make_sample, project, stack
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "Crop",
     "Losses",
     "Prediction",
+    "PreparedDataset",
     "Sample",
     "Source",
     "crop_image",

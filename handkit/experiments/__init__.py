@@ -5,6 +5,8 @@ from handkit.experiments.evaluation import evaluate
 from handkit.experiments.inference import Predictor
 from handkit.experiments.models import load_model, new_model
 from handkit.experiments.photos import predict
+from handkit.experiments.prediction_files import evaluate_predictions
+from handkit.experiments.published_tables import published, table_s2, why_not_comparable
 from handkit.experiments.recipes import RECIPES, Recipe
 from handkit.experiments.reconstruction import Reconstruction
 from handkit.experiments.sources import open_data
@@ -18,9 +20,13 @@ __all__ = [
     "constant_guess",
     "evaluate",
     "evaluate_constant_guess",
+    "evaluate_predictions",
     "load_model",
     "new_model",
     "open_data",
     "predict",
+    "published",
+    "table_s2",
     "train",
+    "why_not_comparable",
 ]

@@ -14,6 +14,7 @@ from handkit.experiments import distributed, hardware
 from handkit.experiments.batches import TestBatches, prefetch
 from handkit.experiments.inference import Predictor
 from handkit.experiments.models import Network, check_data
+from handkit.experiments.sources import check_protocol
 from handkit.hands import RIGHT, HandModel
 from handkit.hands.skeleton import WRIST, close_wrist
 from handkit.metrics.hands import FrameErrors, HandProtocol, only_valid
@@ -54,6 +55,7 @@ def score(
     workers: int | None = None,
 ) -> pd.DataFrame:
     """`evaluate` for any function from a batch, of crops `size` wide, and its indices to a prediction."""
+    check_protocol(data, protocol)
     if protocol == "hasson" and not data.describe()["objects"]:
         raise ValueError(
             f"The hasson protocol scores a held object, and there is none in {data.describe()['name']}."

@@ -1,17 +1,38 @@
-"""Turn a name or a folder, as the command line gives it, into data."""
+"""Turn a name or a folder, as the command line gives it, into data, and tell whether a protocol can score it."""
 
 from pathlib import Path
 
-from handkit.data import Source
+from handkit.data import PreparedDataset, Source
 from handkit.hands import HandModel
 from handkit.scenes import GraspScenes, HandScenes
 from handkit.scenes.framing import Split
 
 
 def open_data(
-    data: str | Path, split: Split, hands: HandModel, objects: bool, count: int | None = None
+    data: str | Path,
+    split: Split,
+    hands: HandModel,
+    objects: bool,
+    count: int | None = None,
+    image_root: Path | None = None,
 ) -> Source:
-    """Synthetic scenes from the `any` or `frontal` view, with or without objects, or a prepared dataset's folder."""
+    """Synthetic scenes from the `any` or `frontal` view, with or without objects, or a prepared dataset's folder.
+
+    A prepared folder has its own split, hand model and objects, so those three arguments are for scenes alone.
+    """
     if data == "any" or data == "frontal":
         return (GraspScenes if objects else HandScenes)(data, split, count, hands=hands)  # type: ignore[arg-type]
-    raise ValueError(f"The data is 'any' or 'frontal'; got {data!r}.")
+    if not Path(data).expanduser().is_dir():
+        raise FileNotFoundError(
+            f"The data is 'any', 'frontal' or a prepared folder, and {data} is no folder."
+        )
+    return PreparedDataset(data, image_root, count)
+
+
+def check_protocol(data: Source, protocol: str) -> None:
+    about = data.describe()
+    if protocol == "eanet" and about["hand_model"] is None:
+        raise ValueError(
+            f"The eanet protocol regresses joints from true meshes, and this {about['name']} has joints only. "
+            "Use --protocol internet, or prepare the data with its meshes (InterHand2.6M: --mano DIR)."
+        )

@@ -1,0 +1,63 @@
+"""InterHand2.6M's MANO fits, as meshes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from data_scripts.common import numbers, progress, read_json, reading
+from handkit.data.prepared_format import ABSENT
+from handkit.data.prepared_writer import Writer
+from handkit.hands import SIDES, HandModel
+
+
+def write_meshes(
+    path: Path,
+    moments: list[tuple[Any, ...]],
+    joints: np.ndarray,
+    labelled: np.ndarray,
+    hands: HandModel,
+    writer: Writer,
+) -> np.ndarray:
+    """Pose each fit once, in the world frame, and return its row for each moment and side."""
+
+    def shrink(entry: dict[str, Any]) -> Any:
+        if not entry.keys() & {"pose", "shape", "trans"}:
+            return entry
+        parts = [
+            numbers(np.ravel(entry[key]), size) for key, size in (("pose", 48), ("shape", 10), ("trans", 3))
+        ]
+        return np.concatenate(parts, dtype=np.float32)
+
+    captures = read_json(path, shrink)
+    rows, gaps = np.full((len(moments), 2), ABSENT), []
+    with reading(path):
+        for side, name in enumerate(SIDES):
+            fits = [
+                (captures.get(str(capture), {}).get(str(frame)) or {}).get(name) for capture, frame in moments
+            ]
+            fitted = np.flatnonzero([fit is not None for fit in fits])
+            for start in progress(range(0, len(fitted), 512), f"Posing {name} hands"):
+                part = fitted[start : start + 512]
+                pose, shape, shift = torch.tensor(np.stack([fits[i] for i in part])).split([48, 10, 3], dim=1)
+                pose = pose.reshape(-1, 16, 3)
+                pose[:, 1:] += hands.mean_pose[
+                    side
+                ]  # the fits are relative to the mean pose, and ours to flat
+                posed = hands.one_hand(side, pose, shape)
+                wrist = (posed.wrist + shift)[:, None]
+                columns = {
+                    "vertices": posed.vertices + wrist,
+                    "pose": pose,
+                    "shape": shape,
+                    "pose_valid": True,
+                }
+                rows[part, side] = writer.add("meshes", len(part), **columns) + np.arange(len(part))
+                gap = np.linalg.norm((posed.joints + wrist).numpy() - joints[part, side], axis=-1)
+                gaps.extend(gap.mean(axis=1)[labelled[part, side]])
+    if gaps:
+        writer.checks["median gap from fits to annotated joints, mm"] = round(
+            1000 * float(np.median(gaps)), 1
+        )
+    return rows

@@ -1,0 +1,143 @@
+"""Score another method's predictions, from an .npz file or a folder of .npy files of any size.
+
+| Array                  | Shape          | Meaning                                                     |
+|------------------------|----------------|-------------------------------------------------------------|
+| `ids`                  | (n,)           | the dataset's ids, or image paths as text; in any order     |
+| `joints`               | (n, 2, 21, 3)  | regressed from `vertices` if left out                       |
+| `vertices`             | (n, 2, 778, 3) | needed for MPVPE and for the `eanet` protocol               |
+| `relative_translation` | (n, 3)         | left wrist minus right wrist; needed for MRRPE              |
+| `object_vertices`      | (n, any, 3)    | from the right hand's origin; needed for `hasson`           |
+
+Points are metres in the camera's orientation, right hand first. Each hand's origin can be anywhere.
+"""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from handkit.data import Prediction, PreparedDataset, Sample, Source
+from handkit.experiments.evaluation import Protocol, score
+from handkit.hands import RIGHT, HandModel
+from handkit.hands.skeleton import WRIST
+from handkit.metrics.hands import check_metres
+
+SHAPES = {"joints": (2, 21, 3), "vertices": (2, 778, 3), "relative_translation": (3,)}
+NAMES = ("ids", *SHAPES, "object_vertices")
+NEEDED = {"eanet": "vertices", "hasson": "object_vertices"}
+MAX_NPZ_MEGABYTES = 2000
+
+
+def evaluate_predictions(
+    path: str | Path, data: Source, protocol: Protocol | None = None, hands: HandModel | None = None
+) -> pd.DataFrame:
+    """The table that `evaluate` gives, with NaN for what the file has no array for. It reads no image.
+
+    The protocol defaults to `hasson` if the data has objects, and otherwise to `eanet`.
+    """
+    path, hands, about = Path(path).expanduser(), hands or HandModel(), data.describe()
+    protocol = protocol or ("hasson" if about["objects"] else "eanet")
+    arrays = read_predictions(path)
+    if NEEDED.get(protocol, "ids") not in arrays:
+        raise ValueError(
+            f"The {protocol} protocol needs '{NEEDED[protocol]}', and {path} has none. "
+            "--protocol internet scores joints alone."
+        )
+    if "vertices" in arrays and about["hand_model"] not in (None, hands.name):
+        raise ValueError(
+            f"The data's meshes are of the {about['hand_model']} hand model, and joints would be regressed from "
+            f"them with {hands.name}. Give --mano DIR for MANO, or nothing for the open hand."
+        )
+    rows = _match(arrays.pop("ids"), data, path)
+
+    def answer(_: Sample, indices: range) -> Prediction:
+        given = {
+            name: torch.from_numpy(array[rows[indices]].astype(np.float32)) for name, array in arrays.items()
+        }
+        parts = {
+            name: torch.full((len(indices), *shape), torch.nan) for name, shape in SHAPES.items()
+        } | given
+        joints = given["joints"] if "joints" in given else hands.joint_regressor.cpu() @ given["vertices"]
+        wrists, between = joints[:, :, WRIST, None], parts["relative_translation"]
+        check_metres(torch.stack([0 * between, between], dim=1), "The predicted relative translations")
+        check_metres(parts["vertices"], "The predicted vertices")
+        return Prediction(
+            presence=torch.ones(len(indices), 2),
+            # Penetration needs the object's faces, which a file does not give. Without a hand it is not tried.
+            vertices=parts["vertices"] - (torch.nan if protocol == "hasson" else wrists.nan_to_num()),
+            joints=joints - wrists,
+            relative_translation=between,
+            camera=torch.zeros(len(indices), 2, 3),
+            object_vertices=given["object_vertices"] - wrists[:, RIGHT] if protocol == "hasson" else None,
+        )
+
+    table = score(answer, data, protocol, hands)
+    needs = {"mpvpe_mm": "vertices", "mrrpe_mm": "relative_translation"}
+    unknown = [
+        "penetration_mm",
+        "intersection_cm3",
+        *(key for key, name in needs.items() if name not in arrays),
+    ]
+    return table.assign(**{column: np.nan for column in unknown if column in table})
+
+
+def read_predictions(path: Path) -> dict[str, np.ndarray]:
+    """The arrays, checked. Those of a folder are mapped, and not loaded."""
+    try:
+        if path.is_dir():
+            files = [path / f"{name}.npy" for name in NAMES]
+            arrays = {file.stem: np.lib.format.open_memmap(file, "r") for file in files if file.exists()}
+        else:
+            arrays = _read_npz(path)
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(
+            f"Could not read {path} as an .npz file or a folder of .npy files: {error}"
+        ) from None
+    if "ids" not in arrays or not arrays.keys() & {"joints", "vertices"}:
+        raise ValueError(
+            f"{path} needs 'ids', and 'joints' or 'vertices'. It has: {', '.join(arrays) or 'none'}."
+        )
+    if arrays["ids"].ndim != 1 or arrays["ids"].dtype.kind not in "iuU":
+        raise ValueError(f"In {path}, 'ids' must be one row of whole numbers, or of image paths as text.")
+    for name in arrays.keys() - {"ids"}:
+        array = arrays[name]
+        points = max(array.shape[1], 1) if array.ndim == 3 else "points"
+        expected = (len(arrays["ids"]), *SHAPES.get(name, (points, 3)))
+        if array.shape != expected or array.dtype.kind != "f":
+            raise ValueError(
+                f"In {path}, '{name}' must be floats of shape {expected}; got {array.dtype} of {array.shape}."
+            )
+    return arrays
+
+
+def _read_npz(path: Path) -> dict[str, np.ndarray]:
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if member.filename.removesuffix(".npy") in NAMES]
+        if sum(member.file_size for member in members) > MAX_NPZ_MEGABYTES * 1e6:
+            raise ValueError(
+                f"it holds over {MAX_NPZ_MEGABYTES:,} MB. It is a zip: unzip it, and give the folder."
+            )
+        return {
+            member.filename.removesuffix(".npy"): np.lib.format.read_array(archive.open(member))
+            for member in members
+        }
+
+
+def _match(ids: np.ndarray, data: Source, path: Path) -> np.ndarray:
+    """The row of the file for each frame of the data. A synthetic scene's id is its index."""
+    wanted = pd.Index(range(len(data)))
+    if isinstance(data, PreparedDataset):
+        wanted = pd.Index(data.image_names if ids.dtype.kind == "U" else data.ids)
+    given = pd.Index(np.array(ids))
+    if not given.is_unique:
+        raise ValueError(f"{path} has more than one row for id {given[given.duplicated()][0]}.")
+    rows = given.get_indexer(wanted)
+    if len(absent := wanted[rows < 0]):
+        raise ValueError(
+            f"{path} has no prediction for {len(absent):,} of the {len(wanted):,} frames, such as id {absent[0]}. "
+            "A score on some frames would not be comparable: predict them all, or prepare just that subset."
+        )
+    return rows
