@@ -67,7 +67,10 @@ def _show_attention(figure: go.Figure, image: Tensor, weights: Tensor, x: int, y
             x=[(x + step) * cell - 0.5 for step in (0, 1, 1, 0, 0)],
             y=[(y + step) * cell - 0.5 for step in (0, 0, 1, 1, 0)],
         )
-        figure.layout.title.text = f"Cross-attention from cell ({x}, {y}). Brightest cell: {both.max():.1%}. Class token: {row[0]:.1%}"
+        figure.layout.title.text = (
+            f"Cross-attention from cell ({x}, {y}). "
+            f"Brightest cell: {both.max():.1%}. Class token: {row[0]:.1%}"
+        )
 
 
 def attention_sliders(
