@@ -31,7 +31,7 @@ KNUCKLES_FIRST = [0, 1, 5, 9, 13, 17] + [4 * finger + part for finger in range(5
 
 
 def write_interhand(root: Path, split: str = "test", count: int = 8) -> dict[str, Sample]:
-    """Frame 1 has no fit, frame 2 has two joints that are not annotated, and every fourth image is grey."""
+    """Frame 2 has two fingertips that are not annotated, frame 3 has no fit, and every fourth image is grey."""
     scenes, truth = HandScenes("frontal", "train" if split == "train" else "test"), {}
     data: dict[str, list[Any]] = {"images": [], "annotations": []}
     rig: dict[str, dict[str, Any]] = defaultdict(dict)
@@ -56,7 +56,7 @@ def write_interhand(root: Path, split: str = "test", count: int = 8) -> dict[str
         valid = frame.joints_valid[:, TIP_TO_BASE].reshape(42, 1)
         kind = "interacting" if frame.present.all() else SIDES[int(frame.present[1])]
         joints[index] = {"world_coord": coordinates.reshape(42, 3).tolist(), "joint_valid": valid.tolist()}
-        if index != 1:
+        if index != 3:
             fits[index] = {
                 label: _fit(frame, side, turn, world[side, 0], scenes.hands) if frame.present[side] else None
                 for side, label in enumerate(SIDES)

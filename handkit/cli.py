@@ -120,10 +120,11 @@ def train(
 
     if (model, preset) not in experiments.RECIPES or (variant if model == "eanet" else stages) is not None:
         raise ValueError("--stages and --preset released are for eanet, and --variant is for dhanet.")
+    length: dict[str, Any] = {} if images is None and epochs is None else {"images": images, "epochs": epochs}
     recipe = replace(
         experiments.RECIPES[model, preset],
         **_given(batch_size=batch_size, learning_rate=learning_rate, seed=seed),
-        **({} if images is None and epochs is None else {"images": images, "epochs": epochs}),
+        **length,
     )
     presets: dict[str, Any] = eanet.PRESETS if model == "eanet" else dhanet.PRESETS
     network = experiments.new_model(

@@ -101,11 +101,11 @@ def test_labels_are_those_of_the_rendered_scenes(root, original, out, hands):
     for index, name in enumerate(data.image_names):
         frame, true = data.frame(index), original[1][name]
         assert torch.equal(frame.joints_valid, true.joints_valid)
-        assert torch.equal(frame.mesh_valid, true.present & (index != 1))
+        assert torch.equal(frame.mesh_valid, true.present & (index != 3))
         assert not frame.joints[~frame.joints_valid].any()
         assert (frame.joints_px - true.joints_px)[frame.joints_valid].abs().max() < 0.01
         for field in ("vertices", "pose", "shape"):
-            assert torch.allclose(getattr(frame, field), getattr(true, field) * (index != 1), atol=1e-5)
+            assert torch.allclose(getattr(frame, field), getattr(true, field) * (index != 3), atol=1e-5)
     assert Image.open(data.find_images() / data.image_names[3]).mode == "L"
     assert data.frame(3).image.shape == (334, 512, 3)
 

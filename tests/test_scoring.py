@@ -60,6 +60,9 @@ def test_a_file_scores_as_the_model_that_made_it(data, save, protocol):
 
 def test_rows_are_matched_by_id_or_by_path_and_errors_are_millimetres(data, perfect, save):
     perfect["relative_translation"] += [0, 0.01, 0]
+    absent = ~data.batch(range(5, -1, -1), 8).present.numpy()
+    assert absent.any()
+    perfect["joints"][absent] = perfect["vertices"][absent] = np.nan
     for ids in (perfect["ids"], data.image_names[::-1]):
         scores = evaluate_predictions(save(perfect | {"ids": ids}), data, "internet").loc["internet", "All"]
         assert scores.tolist() == pytest.approx([6, 0, 0, 10], abs=1e-3)

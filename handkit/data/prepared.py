@@ -60,7 +60,8 @@ class PreparedDataset:
         self, indices: Sequence[int], size: int = 256, rngs: Sequence[np.random.Generator] | None = None
     ) -> Sample:
         samples = []
-        for index, rng in zip(indices, rngs or [None] * len(indices), strict=True):
+        for position, index in enumerate(indices):
+            rng = rngs[position] if rngs else None
             labels, crop = self.labels(index), self.crop(index)
             if size <= LABELS_ONLY and rng is None:
                 black = torch.zeros(size, size, 3, dtype=torch.uint8)

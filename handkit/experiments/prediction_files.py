@@ -86,6 +86,7 @@ def evaluate_predictions(
 
 def read_predictions(path: Path) -> dict[str, np.ndarray]:
     """The arrays, checked. Those of a folder are mapped, and not loaded."""
+    arrays: dict[str, np.ndarray]
     try:
         if path.is_dir():
             files = [path / f"{name}.npy" for name in NAMES]
