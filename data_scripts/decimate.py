@@ -31,7 +31,7 @@ class CollapsingMesh:
         planes = np.concatenate([normals, -(normals * poses[:, faces[:, 0]]).sum(-1, keepdims=True)], -1)
         self.quadrics = np.zeros((*poses.shape[:2], 4, 4))
         for corner in faces.T:
-            np.add.at(self.quadrics, (slice(None), corner), planes[..., :, None] * planes[..., None, :])
+            np.add.at(self.quadrics.swapaxes(0, 1), corner, np.einsum("pfi,pfj->fpij", planes, planes))
 
     def neighbours(self, vertex: int) -> set[int]:
         return {other for face in self.around[vertex] for other in face} - {vertex}

@@ -1,7 +1,7 @@
 """A timm ResNet that returns the map of each stage, and can stop early."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from jaxtyping import Float
@@ -32,7 +32,7 @@ class Backbone(nn.Module):
 
         super().__init__()
         self.config = config
-        resnet = timm.create_model(config.name)
+        resnet: Any = timm.create_model(config.name)
         if pretrained:
             resnet.load_state_dict(imagenet_weights(config.name))
         self.stem: nn.Module = nn.Sequential(resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool)

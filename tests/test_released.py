@@ -63,7 +63,8 @@ def test_the_network_matches_the_authors(checkpoint, mano_folder, fixtures, expe
 def test_the_command_matches_too_and_takes_the_users_word_on_hands(
     checkpoint, mano_folder, fixtures, expected, tmp_path
 ):
-    options = f"--box 0 0 256 256 --precision fp32 --hands left --model {checkpoint} --mano {mano_folder} --out {tmp_path}"
+    options = f"--model {checkpoint} --mano {mano_folder} --out {tmp_path}"
+    options += " --box 0 0 256 256 --precision fp32 --hands left"
     with pytest.raises(SystemExit) as stopped:
         main(["predict", str(fixtures / "released_eanet/input.png"), *options.split()])
     assert not stopped.value.code

@@ -18,7 +18,7 @@ each_kind = pytest.mark.parametrize("kind", [HandScenes, GraspScenes])
 
 def test_the_rasteriser_samples_pixel_centres_and_keeps_the_nearest():
     square = np.array([[0.5, 0.5, 0], [0.5, 2.5, 0], [3.5, 2.5, 0], [3.5, 0.5, 0]])
-    points = np.concatenate([square + [0, 0, 2], square + [2, 0, 1]])
+    points = np.concatenate([np.add(square, [0, 0, 2]), np.add(square, [2, 0, 1])])
     faces = np.array([[0, 1, 2], [0, 2, 3], [4, 5, 6], [4, 6, 7]])
     image, depth = rasterise(points, faces, (4, 5), points[:, :1])
     np.testing.assert_allclose(depth, [[np.inf] * 5, *[[np.inf, 2, 2, 1, 1]] * 2, [np.inf] * 5])

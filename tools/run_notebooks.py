@@ -43,7 +43,7 @@ def execute(path: Path) -> Any:
     subprocess.run([sys.executable, "-m", "ruff", "format", "--quiet", path], check=True)
     notebook = nbformat.read(path, as_version=4)
     notebook.metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
-    settings = {
+    settings: dict[str, Any] = {
         "store_widget_state": False,
         "record_timing": False,
         "coalesce_streams": True,

@@ -104,7 +104,7 @@ class Transformer(nn.Module):
     ) -> Float[Tensor, "batch n width"]:
         if self.positions is not None:
             tokens = tokens + self.positions
-        if self.context_positions is not None:
+        if context is not None and self.context_positions is not None:
             context = context + self.context_positions
         for block in self.blocks:
             tokens = block(tokens, context)

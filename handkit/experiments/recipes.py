@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import nn
@@ -56,21 +56,25 @@ class Recipe:
         rate, decay = self.learning_rate, self.weight_decay
         if self.optimiser == "adam":
             return [torch.optim.AdamW(weights.values(), rate, weight_decay=decay, fused=True)]
-        hidden, wide, other = [], [], []
+        hidden: list[nn.Parameter] = []
+        wide: list[nn.Parameter] = []
+        other: list[nn.Parameter] = []
         for name, weight in weights.items():
             is_matrix = weight.ndim in (2, 4)
-            is_output = name.split(".")[-2:][0] in getattr(model, "output_layers", ())
+            is_output = any(f".{layer}." in name for layer in getattr(model, "output_layers", ()))
             if is_matrix and min(weight.shape[:2]) >= 32 and not is_output:
                 hidden.append(weight)
             else:
                 (wide if is_matrix and weight.shape[1] > 1000 else other).append(weight)
-        groups = [{"params": other}, {"params": wide, "lr": rate / 10}]
+        groups: list[dict[str, Any]] = [{"params": other}, {"params": wide, "lr": rate / 10}]
         adam = torch.optim.AdamW(groups, rate, betas=(0.9, 0.98), weight_decay=0, fused=True)
         return [adam, Muon(hidden, rate, decay)] if hidden else [adam]
 
 
 def _published(epochs: int, batch_size: int, drops: tuple[int, ...]) -> Recipe:
-    return Recipe(None, epochs, batch_size, "adam", 1e-4, weight_decay=0.0, drops=drops, max_gradient_norm=None)
+    return Recipe(
+        None, epochs, batch_size, "adam", 1e-4, weight_decay=0.0, drops=drops, max_gradient_norm=None
+    )
 
 
 # By network and preset. docs/real_data.md gives the source of each published value.

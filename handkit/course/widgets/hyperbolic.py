@@ -84,10 +84,6 @@ def neighbour_figure(
         vertices, faces, values=torch.zeros(len(vertices)), unit=f"neighbours changed, of {K}"
     )
     surface.update(cmin=0, cmax=K, opacity=0.55, colorscale=[[0, "#dddddd"], [0.5, ORANGE], [1, RED]])
-    # Lists throughout: with arrays, plotly's widget raises an error at each reply from the browser.
-    surface = go.Mesh3d(
-        surface.to_plotly_json() | {name: surface[name].tolist() for name in "xyzijk"}, intensity=[]
-    )
     marks = {"chosen vertex": BLACK, "in both graphs": GREEN, "flat only": PINK, "hyperbolic only": BLUE}
     dots = [
         go.Scatter3d(mode="markers", marker={"color": colour, "size": 4}, name=name)
@@ -110,9 +106,9 @@ def _show_neighbours(
     chosen = torch.tensor([vertex])
     groups = chosen, kept[kept != vertex], flat[vertex, ~in_both[vertex]], curved[vertex, ~in_flat[vertex]]
     with figure.batch_update():
-        figure.data[0].intensity = (~in_both).sum(1).tolist()
+        figure.data[0].intensity = (~in_both).sum(1).float().numpy()
         for trace, group in zip(figure.data[1:], groups, strict=True):
-            trace.update({axis: values.tolist() for axis, values in xyz_mm(vertices[group]).items()})
+            trace.update(xyz_mm(vertices[group]))
         figure.layout.title.text = (
             f"c = {curvature:.2g}, scale {scale:.0f}: {in_both.float().mean():.0%} of neighbours as in flat "
             f"space, {clipped_share(x_ball, curvature):.0%} of vertices clipped"
