@@ -16,7 +16,7 @@ test: environment
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	HANDKIT_QUICK=1 OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile \
+	HANDKIT_QUICK=1 HANDKIT_DEVICE=cpu OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile \
 		--nbval-lax --nbval-current-env tests $(NOTEBOOKS)
 
 notebooks: environment
@@ -29,7 +29,9 @@ bench: environment
 environment: $(READY)
 
 $(READY):
+	@test ! -e .venv || test -e .venv-by-make || { echo "make did not build this .venv. Move or delete it."; exit 1; }
 	rm -rf .venv
+	touch .venv-by-make
 ifeq ($(CONDA),)
 	python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "handkit needs Python 3.11 or newer, or conda")'
 	python3 -m venv .venv

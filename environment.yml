@@ -13,19 +13,18 @@ dependencies:
   - mypy
   - nbval
   - numba
-  - numpy>=2
+  - numpy>=2.2
   - pandas
-  - pillow>=11
   - plotly>=6
   - pytest
-  - pytorch>=2.6
+  - pytorch>=2.9
   - ruff
   - safetensors
   - scipy
   - timm>=1.0
   - torchvision
   - tqdm
-  - trimesh
+  - trimesh>=4.6
   - tyro
   - pip
   # handkit itself, and with it the rest of pyproject.toml: geoopt, smplx, roma and a few small tools.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from handkit.dhanet import DHGC, IHGC, DHANet
     from handkit.eanet import EABlock, EANet, FuseFormer
-    from handkit.experiments import Recipe, evaluate, load_model, new_model, predict, train
+    from handkit.experiments import Recipe, ablate, evaluate, load_model, new_model, predict, train
     from handkit.hands import HandModel
     from handkit.scenes import GraspScenes, HandScenes
 
@@ -21,6 +21,7 @@ __all__ = [
     "HandModel",
     "HandScenes",
     "Recipe",
+    "ablate",
     "evaluate",
     "load_model",
     "new_model",

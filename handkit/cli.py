@@ -118,13 +118,10 @@ def train(
     """
     from handkit import dhanet, eanet, experiments
 
-    if (model, preset) not in experiments.RECIPES or (variant if model == "eanet" else stages) is not None:
-        raise ValueError("--stages and --preset released are for eanet, and --variant is for dhanet.")
-    length: dict[str, Any] = {} if images is None and epochs is None else {"images": images, "epochs": epochs}
-    recipe = replace(
-        experiments.RECIPES[model, preset],
-        **_given(batch_size=batch_size, learning_rate=learning_rate, seed=seed),
-        **length,
+    if (variant if model == "eanet" else stages) is not None:
+        raise ValueError("--stages is for eanet, and --variant is for dhanet.")
+    recipe = _recipe(
+        model, preset, images, epochs, batch_size=batch_size, learning_rate=learning_rate, seed=seed
     )
     presets: dict[str, Any] = eanet.PRESETS if model == "eanet" else dhanet.PRESETS
     network = experiments.new_model(
@@ -144,7 +141,7 @@ def evaluate(
     count: int | None = None,
     mano: Path | None = None,
     image_root: Path | None = None,
-    precision: Precision = "auto",
+    precision: Precision = "fp32",
     workers: int | None = None,
 ) -> None:
     """Score a model, or another method's predictions, on held-out data.
@@ -159,7 +156,7 @@ def evaluate(
         count: How many frames: by default 1,000 synthetic scenes, or all of a prepared dataset.
         mano: The folder of MANO's files, for a model or for meshes that were made with them.
         image_root: Where a prepared dataset's images are, if they have moved.
-        precision: auto uses bf16 only where the hardware has it.
+        precision: auto is faster on hardware with bf16, and moves vertices by a fraction of a millimetre.
         workers: Processes that prepare batches. Chosen from the hardware by default.
     """
     if model and predictions:
@@ -187,6 +184,79 @@ def evaluate(
             if reason
             else f"The live row's crops are {about['crops']}. The EANet authors' code uses RootNet's boxes."
         )
+
+
+def ablate(
+    table: Literal["table-s1", "table-8"],
+    /,
+    out: Path,
+    preset: Literal["class", "paper", "released"] = "class",
+    data: str = "any",
+    test_data: str | None = None,
+    variants: tuple[str, ...] = (),
+    seeds: int = 3,
+    images: int | None = None,
+    batch_size: int | None = None,
+    count: int | None = None,
+    protocol: Literal["eanet", "internet", "hasson"] | None = None,
+    mano: Path | None = None,
+    precision: Precision = "auto",
+    workers: int | None = None,
+) -> None:
+    """Re-run EANet's Table S1 or DHANet's Table 8. Repeat the command to resume it, or to share it among processes.
+
+    Args:
+        table: Which table.
+        out: The folder for the runs, and for the results as .csv, .md and .tex.
+        preset: The networks' size and recipe.
+        data: To train on: any or frontal for synthetic scenes, or a prepared dataset's folder.
+        test_data: To score on. Needed with a prepared dataset; scenes have their own test split.
+        variants: Only these rows, by name.
+        seeds: How many runs of each variant.
+        images: How many images each run trains on. By default the preset's recipe.
+        batch_size: By default the preset's recipe.
+        count: How many test frames: by default 1,000 synthetic scenes, or all of a prepared dataset.
+        protocol: By default that of the table's paper.
+        mano: The folder of MANO's files, to use it instead of the open hand.
+        precision: Of training. auto uses bf16 only where the hardware has it.
+        workers: Processes that prepare batches. Chosen from the hardware by default.
+    """
+    if test_data is None and data not in ("any", "frontal"):
+        raise ValueError(
+            "Give the prepared test set as --test-data, so that no run is scored on what it trained on."
+        )
+    from handkit import HandModel, dhanet, eanet, experiments
+
+    network, objects = ("dhanet", True) if table == "table-8" else ("eanet", False)
+    recipe = _recipe(network, preset, images, None, batch_size=batch_size)
+    rows = (
+        experiments.table_8(dhanet.PRESETS[preset])
+        if objects
+        else experiments.table_s1(eanet.PRESETS[preset])
+    )
+    if not set(variants) <= set(rows):
+        raise ValueError(f"The variants of {table} are {', '.join(map(repr, rows))}.")
+    hands = HandModel(mano)
+    sources = _open(data, "train", hands, objects), _open(test_data or data, "test", hands, objects, count)
+    options: dict[str, Any] = {"protocol": protocol, "mano": mano, "precision": precision, "workers": workers}
+    sweep = experiments.ablate(
+        {name: rows[name] for name in variants or rows}, *sources, recipe, out, seeds=range(seeds), **options
+    )
+    stem = out / table.replace("-", "_")
+    sweep.export(stem)
+    print(f"Live, mean ± standard deviation over seeds\n{sweep.summary().set_index('variant').T.to_string()}")
+    if len(verdicts := sweep.verdicts()):
+        print(f"\nThe paper's claims, with paired 95% intervals\n{verdicts.to_string(index=False)}")
+    print(f"The results are in {stem}.csv, .md and .tex.")
+
+
+def _recipe(network: str, preset: str, images: int | None, epochs: int | None, **changes: Any) -> Any:
+    from handkit.experiments import RECIPES
+
+    if (network, preset) not in RECIPES:
+        raise ValueError(f"{network} has no {preset} preset.")
+    length: dict[str, Any] = {} if images is None and epochs is None else {"images": images, "epochs": epochs}
+    return replace(RECIPES[network, preset], **_given(**changes), **length)
 
 
 def _open(data: str, split: Literal["train", "test"], *options: Any) -> Any:
@@ -217,7 +287,7 @@ def _print_once(text: str) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     commands: dict[str, Any] = {
-        command.__name__: command for command in (lab, setup, predict, train, evaluate)
+        command.__name__: command for command in (lab, setup, predict, train, evaluate, ablate)
     }
     try:
         tyro.extras.subcommand_cli_from_dict(
@@ -228,9 +298,15 @@ def main(arguments: list[str] | None = None) -> None:
         )
     except (ValueError, OSError, FloatingPointError) as error:
         sys.exit(f"handkit: {error}")
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # by name, so that --help need not import torch
+            raise
+        sys.exit(
+            "handkit: the GPU ran out of memory. Lower --batch-size, or share the batch among more GPUs."
+        )
     except KeyboardInterrupt:
         print(
-            "handkit: stopped. Finished files are kept, and the same train command resumes a run.",
+            "handkit: stopped. Finished files are kept, and the same command resumes training.",
             file=sys.stderr,
         )
         sys.exit(130)

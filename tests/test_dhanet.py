@@ -2,9 +2,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from tiny import RECIPE, tiny_dhanet
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
+from tiny import RECIPE, FastBfloat16, tiny_dhanet
 
 import handkit
 from handkit.dhanet import PRESETS, VARIANTS, DHANet
@@ -12,22 +10,6 @@ from handkit.dhanet.graph_stage import coarsen
 from handkit.experiments import train
 from handkit.scenes import GraspScenes
 from handkit.scenes.objects import sphere
-
-
-class FastBfloat16(TorchDispatchMode):
-    """bfloat16 convolutions as hardware does them, summed in float32 and rounded, but on any CPU."""
-
-    calls = 0
-
-    def __torch_dispatch__(self, operation, _types, arguments=(), keywords=None):
-        if "convolution" not in operation.name() or arguments[0].dtype != torch.bfloat16:
-            return operation(*arguments, **keywords or {})
-        self.calls += 1
-        return tree_map_only(
-            torch.Tensor,
-            torch.Tensor.bfloat16,
-            operation(*tree_map_only(torch.Tensor, torch.Tensor.float, arguments)),
-        )
 
 
 @pytest.fixture(scope="module")

@@ -80,6 +80,11 @@ def test_it_is_refused_without_mano(checkpoint):
         handkit.load_model(checkpoint)
 
 
+def test_another_file_is_not_blamed_on_mano(fixtures):
+    with pytest.raises(ValueError, match="not the EANet authors' checkpoint"):
+        handkit.load_model(fixtures / "released_eanet/input.png")
+
+
 def test_a_truncated_or_renamed_checkpoint_is_refused(checkpoint, mano_folder, tmp_path):
     with checkpoint.open("rb") as file:
         (tmp_path / "cut.pth.tar").write_bytes(file.read(100_000))

@@ -86,6 +86,20 @@ def test_a_finished_run_is_loaded_and_never_overwritten(finished, tmp_path):
         run(tmp_path)
 
 
+def test_other_first_weights_are_another_run(finished):
+    with pytest.raises(FileExistsError, match="origin is seed 0 there and saved weights"):
+        train(load_model(finished[0]), HandScenes("frontal"), RECIPE, finished[0])
+
+
+def test_workers_give_the_same_run_and_one_line_errors(finished, tmp_path):
+    def damaged(_):
+        raise ValueError("image7.jpg: it is damaged")
+
+    with pytest.raises(ValueError, match=r"^image7.jpg: it is damaged$"):
+        run(tmp_path, Troubled(damaged), replace(RECIPE, seed=9), workers=1, checkpoint_seconds=1e6)
+    same_weights(run(tmp_path, workers=1)[0], finished[1])  # that run saved nothing, so its folder is free
+
+
 def test_two_runs_cannot_share_a_folder_at_once(tmp_path):
     with pytest.raises(FileExistsError, match="Another process"):
         run(tmp_path, watch=lambda _: run(tmp_path))
@@ -130,7 +144,7 @@ def test_the_wrong_hand_model_or_data_is_refused(finished, mano_folder):
     ("make", "scenes", "protocol"),
     [(tiny_eanet, HandScenes, "internet"), (tiny_dhanet, GraspScenes, "hasson")],
 )
-def test_training_learns_more_than_a_constant_guess(make, scenes, protocol):
+def test_training_can_overfit_four_scenes(make, scenes, protocol):
     model, data = make(), scenes("frontal", count=4)
     train(model, data, Recipe(images=200, batch_size=4, learning_rate=5e-3), precision="fp32")
     column = "mpjpe_mm" if protocol == "internet" else "hand_error_mm"

@@ -6,6 +6,10 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
 from handkit import dhanet, eanet
 from handkit.backbone import BackboneConfig
 from handkit.experiments import Recipe, evaluate, new_model, train
@@ -31,6 +35,20 @@ def tiny_dhanet(variant="stabilised", **settings):
         dhanet.PRESETS["class"], variant=variant, backbone=BACKBONE, heatmap=GRID, **sizes | settings
     )
     return new_model("dhanet", config, pretrained=False)
+
+
+class FastBfloat16(TorchDispatchMode):
+    """bfloat16 products as hardware does them, summed in float32 and rounded, but quickly on any CPU."""
+
+    calls = 0
+
+    def __torch_dispatch__(self, operation, _types, arguments=(), keywords=None):
+        is_product = "convolution" in operation.name() or operation.name().endswith("mm")
+        if not is_product or arguments[0].dtype != torch.bfloat16:
+            return operation(*arguments, **keywords or {})
+        self.calls += 1
+        exact = operation(*tree_map_only(torch.Tensor, torch.Tensor.float, arguments), **keywords or {})
+        return tree_map_only(torch.Tensor, torch.Tensor.bfloat16, exact)
 
 
 class Killed(HandScenes):

@@ -42,6 +42,7 @@ class DHANet(nn.Module):
     `pretrained` starts the backbones from ImageNet weights. The rest starts at random.
     """
 
+    origin = "unseeded"  # where the first weights came from, which a run records
     output_layers = ("heatmap", "answer")  # see `Recipe.optimisers`
 
     def __init__(

@@ -50,6 +50,7 @@ class EANetConfig:
     joint_transformer: TransformerConfig = replace(RELEASED_TRANSFORMER, depth=6)
     heatmap: HeatmapGrid = HeatmapGrid()
     # Ours:
+    interaction: Literal["eablock", "none", "cross_attention"] = "eablock"  # the last two are controls
     presence: bool = True  # an output that says which hands are in the crop
     anchored: bool = False  # lean pose, camera and translation on the heatmap's joints; see `HandHead`
     loss: LossWeights = LossWeights()

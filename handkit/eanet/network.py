@@ -6,7 +6,7 @@ Design choices:
 - The presence output is ours. The paper's network always answers with two hands.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float
@@ -16,6 +16,7 @@ from handkit.backbone import Backbone, check_pixels
 from handkit.data import Losses, Prediction, Sample
 from handkit.data.prediction import fit_camera
 from handkit.eanet.config import PRESETS, EANetConfig
+from handkit.eanet.controls import CrossAttention, NoInteraction
 from handkit.eanet.eablock import EABlock, pointwise
 from handkit.eanet.head import HandHead, HeadOutput, to_rotations
 from handkit.eanet.loss import eanet_losses
@@ -35,6 +36,7 @@ class EANet(nn.Module):
     `pretrained` starts the backbone from ImageNet weights. The rest starts at random.
     """
 
+    origin = "unseeded"  # where the first weights came from, which a run records
     output_layers = ("heatmap", "finger_pose")  # see `Recipe.optimisers`
 
     def __init__(
@@ -48,8 +50,13 @@ class EANet(nn.Module):
         self.backbone = Backbone(config.backbone, pretrained)
         width = config.fuseformer.width
         self.hand_features = nn.ModuleList(pointwise(self.backbone.channels[-1], width) for _ in "rl")
-        self.block = EABlock(config.stages, config.fuseformer, config.merge, config.right_first)
-        channels = self.block.out_channels
+        controls = {"none": NoInteraction, "cross_attention": CrossAttention}
+        self.block: Any = (
+            EABlock(config.stages, config.fuseformer, config.merge, config.right_first)
+            if config.interaction == "eablock"
+            else controls[config.interaction](config.fuseformer)
+        )
+        channels: int = self.block.out_channels
         self.heads = nn.ModuleList(HandHead(channels, config) for _ in "rl")
         self.cameras = None if config.anchored else nn.ModuleList(nn.Linear(channels, 3) for _ in "rl")
         self.translation = nn.Sequential(nn.Linear(2 * channels, width), nn.ReLU(), nn.Linear(width, 3))

@@ -1,5 +1,6 @@
 """Train, evaluate, predict, and keep the results."""
 
+from handkit.experiments.ablation import ablate, table_8, table_s1
 from handkit.experiments.baseline import constant_guess, evaluate_constant_guess
 from handkit.experiments.evaluation import evaluate
 from handkit.experiments.inference import Predictor
@@ -17,6 +18,7 @@ __all__ = [
     "Predictor",
     "Recipe",
     "Reconstruction",
+    "ablate",
     "constant_guess",
     "evaluate",
     "evaluate_constant_guess",
@@ -26,6 +28,8 @@ __all__ = [
     "open_data",
     "predict",
     "published",
+    "table_8",
+    "table_s1",
     "table_s2",
     "train",
     "why_not_comparable",

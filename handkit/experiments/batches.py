@@ -50,9 +50,14 @@ def prefetch(
     loader = DataLoader(
         batches, batch_size=None, sampler=keys, num_workers=count, pin_memory=device.type == "cuda"
     )
-    return (
-        Sample(*(field.to(device, non_blocking=device.type == "cuda") for field in batch)) for batch in loader
-    )
+    try:
+        for batch in loader:
+            yield Sample(*(field.to(device, non_blocking=device.type == "cuda") for field in batch))
+    except (ValueError, OSError) as error:
+        if not count:
+            raise
+        # A worker's message arrives as the last line of its whole traceback.
+        raise type(error)(str(error).strip().splitlines()[-1].partition(": ")[2]) from error
 
 
 @lru_cache(maxsize=2)

@@ -1,7 +1,7 @@
 """Score a network, or any other source of predictions, on a dataset."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 import torch
@@ -30,20 +30,33 @@ def evaluate(
     data: Source,
     protocol: Protocol | None = None,
     *,
-    precision: hardware.Precision = "auto",
+    precision: hardware.Precision = "fp32",
     workers: int | None = None,
+    each_batch: Callable[[Any, Sample], None] | None = None,
 ) -> pd.DataFrame:
     """A table of errors that names its protocol, split and number of frames.
 
     The protocol defaults to the network's paper: `eanet` for EANet, `hasson` for DHANet. `internet` aligns
     wrists and does not scale. Under `accelerate launch` or `torchrun` the processes share the frames.
+    Scores are in float32 unless asked, so that they do not depend on the hardware. `each_batch` is handed each
+    batch's `hand_errors` or `grasp_errors`, and the batch.
     """
     check_data(model, data)
     predictor = Predictor(model, precision, distributed.start().device)
-    protocol = protocol or ("hasson" if isinstance(model, DHANet) else "eanet")
+    protocol = protocol or default_protocol(model)
     return score(
-        lambda batch, _: predictor(batch.image), data, protocol, model.hands, predictor.size, workers
+        lambda batch, _: predictor(batch.image),
+        data,
+        protocol,
+        model.hands,
+        predictor.size,
+        workers,
+        each_batch,
     )
+
+
+def default_protocol(model: Network) -> Protocol:
+    return "hasson" if isinstance(model, DHANet) else "eanet"
 
 
 def score(
@@ -53,34 +66,33 @@ def score(
     hands: HandModel,
     size: int = 8,
     workers: int | None = None,
+    each_batch: Callable[[Any, Sample], None] | None = None,
 ) -> pd.DataFrame:
     """`evaluate` for any function from a batch, of crops `size` wide, and its indices to a prediction."""
     check_protocol(data, protocol)
-    if protocol == "hasson" and not data.describe()["objects"]:
-        raise ValueError(
-            f"The hasson protocol scores a held object, and there is none in {data.describe()['name']}."
-        )
     accelerator = distributed.start()
     every = [range(start, min(start + BATCH_SIZE, len(data))) for start in range(0, len(data), BATCH_SIZE)]
     mine = every[accelerator.process_index :: accelerator.num_processes]
-    total = torch.zeros((2, 5) if protocol == "hasson" else (2, 2, 45), dtype=torch.float64)
+    total = torch.zeros((2, 4) if protocol == "hasson" else (2, 2, 45), dtype=torch.float64)
     workers = hardware.default_workers(accelerator.device) if workers is None else workers
     for indices, batch in zip(
         mine, prefetch(TestBatches(data, size), mine, torch.device("cpu"), workers), strict=True
     ):
+        errors: Any
         if protocol == "hasson":
-            errors = torch.nn.functional.pad(
-                grasp_errors(answer(batch, indices), batch, hands), (0, 1)
-            ).double()
-            total += torch.stack([errors.nansum(dim=0), (~errors.isnan()).sum(dim=0)])
+            errors = grasp_errors(answer(batch, indices), batch, hands)
+            total += torch.stack([errors.double().nansum(dim=0), (~errors.isnan()).sum(dim=0)])
         else:
-            total += metrics.tally(hand_errors(answer(batch, indices), batch, hands, protocol))
+            errors = hand_errors(answer(batch, indices), batch, hands, protocol)
+            total += metrics.tally(errors)
+        if each_batch:
+            each_batch(errors, batch)
     if accelerator.num_processes > 1:
         total = accelerator.reduce(total.to(accelerator.device), "sum").cpu()
 
     if protocol == "hasson":
-        means = dict(zip(GRASP_COLUMNS, (total[0] / total[1]).tolist(), strict=False))
-        rows = [{"split": "All", "frames": int(total[1, -1]), **means}]
+        means = dict(zip(GRASP_COLUMNS, (total[0] / total[1]).tolist(), strict=True))
+        rows = [{"split": "All", "frames": int(total[1, :2].max()), **means}]
     else:
         rows = metrics.summarise(total)
     return pd.DataFrame(rows).assign(protocol=protocol).set_index(["protocol", "split"])

@@ -15,6 +15,7 @@ from handkit.hands.skeleton import LEFT, MIRROR_POINT, RIGHT
 
 Which = Literal["auto", "right", "left", "both"]
 WORTH_A_LOOK, PRESENT = 0.25, 0.5  # probabilities: to crop closer, and to report a hand
+SURE = 0.9
 REFINEMENTS = 2
 
 
@@ -66,11 +67,9 @@ def look(predictor: Predictor, image: Image.Image, crops: list[Crop], which: Whi
             both_ways.take(slice(len(crops))),
             mirrored(both_ways.take(slice(len(crops), None)), size),
         )
-        prefer_left = (
-            flipped.presence[:, LEFT] > direct.presence[:, RIGHT]
-            if which == "auto"
-            else [which == "left"] * len(crops)
-        )
+        # A model that was never shown a left hand is sure of both, and must not toss a coin.
+        doubted = direct.presence[:, RIGHT] < flipped.presence[:, LEFT].clamp(max=SURE)
+        prefer_left = doubted if which == "auto" else [which == "left"] * len(crops)
         predictions = [(flipped if left else direct).take(index) for index, left in enumerate(prefer_left)]
     else:
         predictions = list(map(predictor(pixels).take, range(len(crops))))

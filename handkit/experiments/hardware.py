@@ -10,9 +10,13 @@ Precision = Literal["auto", "fp32", "bf16"]
 
 
 def best_device() -> torch.device:
-    return torch.device(
-        "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    )
+    """HANDKIT_DEVICE if it is set; else CUDA, an Apple GPU (which processes cannot share) or the CPU."""
+    if chosen := os.environ.get("HANDKIT_DEVICE"):
+        if chosen not in ("cpu", "cuda", "mps"):
+            raise ValueError(f"HANDKIT_DEVICE is cpu, cuda or mps; got {chosen!r}.")
+        return torch.device(chosen)
+    on_apple = torch.backends.mps.is_available() and os.environ.get("WORLD_SIZE", "1") == "1"
+    return torch.device("cuda" if torch.cuda.is_available() else "mps" if on_apple else "cpu")
 
 
 def has_native_bf16(device: torch.device) -> bool:

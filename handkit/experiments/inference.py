@@ -31,7 +31,9 @@ class Predictor:
 
     @torch.no_grad()
     def __call__(self, crops: UInt8[Tensor, "batch size size 3"]) -> Prediction:
-        with hardware.autocast(self.device, self.precision):
+        # Recent GPUs round float32 convolutions to 10 bits unless told not to.
+        exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=self.precision != "fp32")
+        with exact, hardware.autocast(self.device, self.precision):
             prediction = self.network(to_pixels(crops.to(self.device))).prediction
         return Prediction._make(None if field is None else field.cpu() for field in prediction)
 

@@ -4,6 +4,7 @@ A saved model is a folder with `model.safetensors` and `config.json`. The config
 the network's settings, the name of its hand model and how it was trained. It never holds hand-model arrays.
 """
 
+import hashlib
 import json
 from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
@@ -24,7 +25,7 @@ from handkit.hands.arrays import MANO_REMEDY
 
 Network = EANet | DHANet
 FORMAT_VERSION = 1
-CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
+CONFIG_FILE, WEIGHTS_FILE, CHECKPOINT_FILE = "config.json", "model.safetensors", "checkpoint.pt"
 SCORES_FILE = "scores.csv"  # beside a shipped model
 SHIPPED = ASSETS / "models"
 MAX_WEIGHTS_MEGABYTES = 4000
@@ -44,14 +45,18 @@ def new_model(
         raise ValueError(f"The network is {' or '.join(_NETWORKS)}; got {network!r}.")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return _NETWORKS[network][0](config, HandModel(mano), pretrained)
+        model = _NETWORKS[network][0](config, HandModel(mano), pretrained)
+    model.origin = f"seed {seed}" + (", ImageNet backbone" if pretrained else "")
+    return model
 
 
 def describe(model: Network, **training: Any) -> dict[str, Any]:
     """The contents of `config.json`."""
     network = next(name for name, (kind, _) in _NETWORKS.items() if isinstance(model, kind))
     record = {"format_version": FORMAT_VERSION, "network": network, "hand_model": model.hands.name}
-    return json.loads(json.dumps(record | {"config": asdict(model.config)} | training))
+    return json.loads(
+        json.dumps(record | {"config": asdict(model.config), "origin": model.origin} | training)
+    )
 
 
 def write_config(folder: Path, record: dict[str, Any]) -> None:
@@ -102,15 +107,13 @@ def load_model(model: str | Path = "eanet", mano: str | Path | None = None) -> N
     Loading is strict, and the hand model must be the one that the weights were trained with.
     """
     path = SHIPPED / str(model) if model in _NETWORKS else Path(model).expanduser()
-    if path.name in (CONFIG_FILE, WEIGHTS_FILE):
+    if path.name in (CONFIG_FILE, WEIGHTS_FILE, CHECKPOINT_FILE):
         path = path.parent
     if path.is_file():
-        _check_hand_model(model, "mano", mano)
         refuse_if_larger(path, MAX_WEIGHTS_MEGABYTES)
-        network, weights = (
-            new_model("eanet", "released", mano=mano, pretrained=False),
-            read_released_weights(path),
-        )
+        weights = read_released_weights(path)
+        _check_hand_model(model, "mano", mano)
+        network = new_model("eanet", "released", mano=mano, pretrained=False)
     elif (path / CONFIG_FILE).is_file():
         record = read_config(path)
         try:
@@ -128,6 +131,8 @@ def load_model(model: str | Path = "eanet", mano: str | Path | None = None) -> N
         network.load_state_dict(weights)
     except RuntimeError as error:
         raise ValueError(f"{path} does not fit its network: {' '.join(str(error).split())[:400]}") from None
+    firsts = torch.cat([value.flatten()[:16].float() for value in network.state_dict().values()])
+    network.origin = f"saved weights {hashlib.sha256(firsts.numpy().tobytes()).hexdigest()[:12]}"
     return network.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
 

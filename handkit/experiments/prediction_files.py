@@ -51,6 +51,11 @@ def evaluate_predictions(
             f"The data's meshes are of the {about['hand_model']} hand model, and joints would be regressed from "
             f"them with {hands.name}. Give --mano DIR for MANO, or nothing for the open hand."
         )
+    if "joints" not in arrays and about["hand_model"] is None and hands.name != "mano":
+        raise ValueError(
+            f"{path} has meshes and no joints, and nothing says which hand model they are of. "
+            "Give --mano DIR if it is MANO, or add 'joints' to the file."
+        )
     rows = _match(arrays.pop("ids"), data, path)
 
     def answer(_: Sample, indices: range) -> Prediction:

@@ -10,6 +10,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from handkit.experiments.models import (
+    CHECKPOINT_FILE,
     CONFIG_FILE,
     WEIGHTS_FILE,
     Network,
@@ -19,14 +20,14 @@ from handkit.experiments.models import (
 )
 from handkit.files import atomic
 
-CHECKPOINT_FILE, HISTORY_FILE, LOCK_FILE = "checkpoint.pt", "history.csv", ".lock"
+HISTORY_FILE, LOCK_FILE = "history.csv", ".lock"
 
 
 @contextmanager
 def claim(folder: Path, record: dict[str, Any]) -> Iterator[None]:
     """Hold a folder that is new, or holds this same run. The lock ends with the process, even a killed one."""
     if (folder / CONFIG_FILE).exists():
-        _check_same(folder, record)
+        read_config(folder)
     elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise FileExistsError(f"{folder} holds other files. Give the run a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -37,7 +38,9 @@ def claim(folder: Path, record: dict[str, Any]) -> Iterator[None]:
     with lock:
         for leftover in folder.glob(".partial-*"):
             leftover.unlink()
-        if not (folder / CONFIG_FILE).exists():
+        if is_finished(folder) or (folder / CHECKPOINT_FILE).exists():
+            _check_same(folder, record)
+        else:  # a run that failed before it saved anything has nothing to lose
             write_config(folder, record)
         yield
 

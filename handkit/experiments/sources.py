@@ -21,6 +21,8 @@ def open_data(
     A prepared folder has its own split, hand model and objects, so those three arguments are for scenes alone.
     """
     if data == "any" or data == "frontal":
+        if image_root is not None:
+            raise ValueError("--image-root is for a prepared dataset. Give that dataset's folder as --data.")
         return (GraspScenes if objects else HandScenes)(data, split, count, hands=hands)  # type: ignore[arg-type]
     if not Path(data).expanduser().is_dir():
         raise FileNotFoundError(
@@ -31,6 +33,8 @@ def open_data(
 
 def check_protocol(data: Source, protocol: str) -> None:
     about = data.describe()
+    if protocol == "hasson" and not about["objects"]:
+        raise ValueError(f"The hasson protocol scores a held object, and there is none in {about['name']}.")
     if protocol == "eanet" and about["hand_model"] is None:
         raise ValueError(
             f"The eanet protocol regresses joints from true meshes, and this {about['name']} has joints only. "

@@ -100,5 +100,9 @@ def _stop_unless_finite(values: dict[str, float], step: int, folder: Path | None
         raise FloatingPointError(
             f"Training stopped at step {step + 1}, where these were not finite: {', '.join(broken)}. "
             "Check the labels, lower the learning rate, or use fp32 precision."
-            + (f" The last good checkpoint is kept in {folder}." if kept else "")
+            + (
+                f" The last good checkpoint is kept in {folder}; a changed recipe needs a new folder."
+                if kept
+                else ""
+            )
         )

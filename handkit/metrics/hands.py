@@ -148,7 +148,7 @@ def only_valid(errors: Tensor, valid: Tensor) -> Tensor:
 def tally(errors: FrameErrors) -> Float[Tensor, "2 2 45"]:
     """Sums, then counts, for Single and Two. Tallies add up, so any number of frames fits in constant memory."""
     hand_count = errors.present.sum(dim=1)
-    per_frame = [errors.mesh_mm.nanmean(dim=1), errors.translation_mm, hand_count]
+    per_frame = [errors.mesh_mm.nanmean(dim=1), errors.translation_mm, errors.joints_mm.nanmean(dim=(1, 2))]
     columns = torch.cat([errors.joints_mm.flatten(1), torch.stack(per_frame, dim=1)], dim=1).double()
     splits = [columns[hand_count == count] for count in (1, 2)]
     return torch.stack(
@@ -160,7 +160,7 @@ def summarise(total: Float[Tensor, "2 2 45"]) -> list[dict[str, str | float]]:
     """Rows for Single, Two and All, averaged as EANet's released code does.
 
     MPJPE averages each of the 42 joints over its frames, then the joints, and its All is the plain mean of
-    Single and Two. MPVPE and MRRPE are means over frames.
+    Single and Two. MPVPE and MRRPE are means over frames. `frames` counts those with a joint to score.
     """
     sums, counts = torch.cat([total, total.sum(dim=1, keepdim=True)], dim=1)
     means = sums / counts

@@ -1,0 +1,132 @@
+"""Train variants times seeds on equal terms, in a folder that several processes can share."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from filelock import FileLock, Timeout
+
+from handkit import dhanet, eanet
+from handkit.data import Source
+from handkit.experiments import distributed
+from handkit.experiments.comparison import Sweep
+from handkit.experiments.evaluation import Protocol, default_protocol
+from handkit.experiments.measures import measure
+from handkit.experiments.models import Network, check_data, describe, new_model
+from handkit.experiments.recipes import Recipe
+from handkit.experiments.sources import check_protocol
+from handkit.experiments.training import train
+from handkit.files import atomic
+
+Variant = (
+    eanet.EANetConfig | dhanet.DHANetConfig | Callable[[int], Network]
+)  # a config, or from a seed to a network
+SCORES_VERSION = 1
+
+
+def table_s1(base: eanet.EANetConfig = eanet.PRESETS["class"]) -> dict[str, Variant]:
+    """The table's three rows, then our two controls."""
+    rows = {
+        name: replace(base, stages=stages) for stages, name in enumerate(("0 stages", "1 stage", "2 stages"))
+    }
+    controls = {
+        "no interaction": replace(base, interaction="none"),
+        "cross-attention": replace(base, interaction="cross_attention"),
+    }
+    return {**rows, **controls}
+
+
+def table_8(base: dhanet.DHANetConfig = dhanet.PRESETS["class"]) -> dict[str, Variant]:
+    """The table's four columns, then our forms and controls."""
+    return {name: replace(base, variant=name) for name in dhanet.VARIANTS}
+
+
+def ablate(
+    variants: Mapping[str, Variant],
+    train_data: Source,
+    test_data: Source,
+    recipe: Recipe,
+    out: str | Path,
+    *,
+    seeds: Sequence[int] = (0, 1, 2),
+    protocol: Protocol | None = None,
+    mano: str | Path | None = None,
+    **training: Any,
+) -> Sweep:
+    """Train and score every variant with every seed. Other keywords go to `train`.
+
+    With one seed, all variants see the same images in the same order. Each run's folder is named by a hash of
+    its name, layers, config, data and recipe, so a repeated call reuses just the runs that match. Processes that
+    make the same call share the work, and each returns the whole sweep.
+    """
+    if not variants or not seeds or len(set(seeds)) < len(seeds):
+        raise ValueError(
+            f"An ablation needs a variant, and seeds that all differ; got the seeds {list(seeds)}."
+        )
+    if distributed.start().num_processes > 1:
+        raise ValueError("An ablation shares out whole runs. Start it once for each GPU, without a launcher.")
+    folder = Path(out).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    results: dict[tuple[str, int], Path] = {}
+
+    def run(name: str, seed: int, wait: bool) -> None:
+        model, seeded = _build(variants[name], seed, mano), replace(recipe, seed=seed)
+        chosen = protocol or default_protocol(model)
+        check_data(model, test_data)
+        check_protocol(test_data, chosen)
+        key = _digest(name, repr(model), describe(model, data=train_data.describe(), recipe=asdict(seeded)))
+        run_folder = folder / f"{re.sub('[^a-z0-9]+', '-', name.lower())[:40].strip('-')}-seed{seed}-{key}"
+        scores = run_folder / f"scores-{_digest(SCORES_VERSION, test_data.describe(), chosen)}.npz"
+        with FileLock(folder / f".{key}.lock", timeout=-1 if wait else 0):
+            if not scores.exists():
+                print(f"{name}, seed {seed}", flush=True)
+                history = train(model, train_data, seeded, run_folder, **training)
+                errors, per_frame = measure(model, test_data, chosen)
+                row = {
+                    "protocol": chosen,
+                    **history[["images_seen", "seconds"]].iloc[[-1]].to_dict("records")[0],
+                    **errors,
+                }
+                with atomic(scores) as partial:
+                    np.savez(partial, allow_pickle=False, row=json.dumps(row), **per_frame)
+        results[name, seed] = scores
+
+    jobs = [(name, seed) for seed in seeds for name in variants]
+    for wait in (False, True):  # first what nobody is doing; then the rest, in case its process has died
+        for job in (job for job in jobs if job not in results):
+            with suppress(Timeout):
+                run(*job, wait)
+    return _collect({job: results[job] for job in jobs})
+
+
+def _build(variant: Variant, seed: int, mano: str | Path | None) -> Network:
+    if not callable(variant):
+        return new_model(
+            "eanet" if isinstance(variant, eanet.EANetConfig) else "dhanet", variant, seed=seed, mano=mano
+        )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return variant(seed)
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _collect(results: dict[tuple[str, int], Path]) -> Sweep:
+    rows, per_frame = [], {}
+    for (name, seed), path in results.items():
+        with np.load(path) as stored:
+            rows.append(
+                {"variant": name, "seed": seed, **json.loads(stored["row"].item()), "run": path.parent.name}
+            )
+            per_frame[name, seed] = {column: stored[column] for column in stored if column != "row"}
+    return Sweep(pd.DataFrame(rows), per_frame)
