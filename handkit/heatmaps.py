@@ -36,7 +36,17 @@ class HeatmapGrid:
 
 def soft_argmax(logits: Float[Tensor, "*batch 8 8 8"]) -> Float[Tensor, "*batch 3"]:
     """The expected (x, y, depth) cell, each from 0 to 7."""
-    index = torch.arange(GRID, dtype=torch.float32, device=logits.device)
+    return _expectation(logits, power=1)
+
+
+def blur(logits: Float[Tensor, "*batch joints 8 8 8"]) -> Float[Tensor, "*batch"]:
+    """How unsure the joints are across the image: a standard deviation in cells, 0 for a perfect heatmap."""
+    variance = (_expectation(logits, power=2) - _expectation(logits, power=1) ** 2)[..., :2]
+    return (variance.mean(dim=(-1, -2)) - 1 / 6).relu().sqrt()  # sharing between two cells alone gives 1/6
+
+
+def _expectation(logits: Tensor, power: int) -> Tensor:
+    index = torch.arange(GRID, dtype=torch.float32, device=logits.device) ** power
     with torch.autocast(logits.device.type, enabled=False):
         return logits.float().flatten(-3).softmax(dim=-1) @ torch.cartesian_prod(index, index, index).flip(-1)
 

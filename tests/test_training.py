@@ -173,6 +173,6 @@ def test_muon_evens_out_singular_values():
     matrix = (
         torch.randn(40, 200, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, -1, 40)[:, None]
     )
-    values = torch.linalg.svdvals(orthogonalise(matrix.T))
+    values = torch.linalg.svdvals(orthogonalise(matrix.T[None]))
     assert 0.6 < values.min() < values.max() < 1.25
-    assert not orthogonalise(0 * matrix).any()
+    assert not orthogonalise(0 * matrix[None]).any()

@@ -18,6 +18,7 @@ class Prediction(NamedTuple):
     relative_translation: Float[Tensor, "*batch 3"]  # left wrist minus right wrist
     camera: Float[Tensor, "*batch 2 3"]  # weak perspective: pixels per metre, then the wrist's pixel
     object_vertices: Float[Tensor, "*batch 642 3"] | None = None  # from the wrist of the hand that holds it
+    blur_px: Float[Tensor, "*batch 2"] | None = None  # how unsure each hand's joints are
 
     def to_px(self, points: Float[Tensor, "*batch 2 n 3"]) -> Float[Tensor, "*batch 2 n 2"]:
         """Where each hand's wrist-relative points fall in the crop."""

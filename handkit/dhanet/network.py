@@ -26,6 +26,7 @@ from handkit.dhanet.loss import dhanet_terms
 from handkit.dhanet.poincare import mesh_to_tangent
 from handkit.hands import RIGHT, HandModel
 from handkit.hands.skeleton import MIRROR_POINT
+from handkit.heatmaps import blur
 from handkit.scenes.objects import sphere
 
 
@@ -87,7 +88,10 @@ class DHANet(nn.Module):
             hand, held = decoded[-1]
             logit = self.presence(features[0].pooled)[:, 0]
             prediction = _right_hand_only(logit.sigmoid(), hand, held, self._camera(hand, features[0]))
-        return DHANetOutput(prediction, decoded, features, logit)
+        unsure = blur(features[0].landmark_logits.detach()) * self.config.heatmap.cell_px
+        return DHANetOutput(
+            prediction._replace(blur_px=unsure[:, None].expand(-1, 2)), decoded, features, logit
+        )
 
     def decode(self, stage: int, for_hand: Tensor, for_object: Tensor) -> tuple[DecodedHand, DecodedObject]:
         return self.hand_decoders[stage](for_hand, self.hands), self.object_decoders[stage](for_object)

@@ -21,6 +21,7 @@ from handkit.eanet.eablock import EABlock, pointwise
 from handkit.eanet.head import HandHead, HeadOutput, to_rotations
 from handkit.eanet.loss import eanet_losses
 from handkit.hands import LEFT, RIGHT, HandModel, Hands
+from handkit.heatmaps import blur
 
 
 class EANetOutput(NamedTuple):
@@ -76,7 +77,10 @@ class EANet(nn.Module):
             pooled = heads.pooled.flatten(1)
             camera, translation = self._place(hands, heads, self.translation(pooled))
             logits = self.presence(pooled) if self.presence else torch.full_like(pooled[:, :2], torch.inf)
-        prediction = Prediction(logits.sigmoid(), hands.vertices, hands.joints, translation, camera)
+        unsure = blur(heads.heatmap_logits.detach()) * self.config.heatmap.cell_px
+        prediction = Prediction(
+            logits.sigmoid(), hands.vertices, hands.joints, translation, camera, None, unsure
+        )
         return EANetOutput(prediction, heads, rotations, logits)
 
     def losses(self, output: EANetOutput, batch: Sample) -> Losses:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from handkit.data import Prediction, Source
-from handkit.experiments.evaluation import Protocol, score
+from handkit.experiments.evaluation import GRASP_COLUMNS, Protocol, score
 from handkit.hands import LEFT, RIGHT, HandModel
 from handkit.hands.skeleton import WRIST
 from handkit.metrics.objects import chamfer
@@ -34,7 +34,12 @@ def evaluate_constant_guess(
     train_data: Source, test_data: Source, protocol: Protocol, hands: HandModel | None = None
 ) -> pd.DataFrame:
     guess = constant_guess(train_data).take(None)
-    return score(lambda _, indices: guess.take([0] * len(indices)), test_data, protocol, hands or HandModel())
+    if protocol == "hasson":  # the guessed object is a cloud of points, which has no inside to penetrate
+        guess = guess._replace(vertices=guess.vertices * torch.nan)
+    table = score(
+        lambda _, indices: guess.take([0] * len(indices)), test_data, protocol, hands or HandModel()
+    )
+    return table.assign(**dict.fromkeys(GRASP_COLUMNS[2:], torch.nan)) if protocol == "hasson" else table
 
 
 def _mean(points: Tensor, valid: Tensor) -> Tensor:

@@ -105,9 +105,7 @@ class Sweep:
         """Write the runs to STEM.csv, and the summary and verdicts to STEM.md and STEM.tex. Names stay text."""
         tables = [table.astype(str) for table in (self.summary(), self.verdicts()) if len(table)]
         # A spreadsheet would run a name that starts like a formula.
-        as_text = self.runs.replace(
-            dict.fromkeys(("variant", "run"), r"^(?=[=+\-@\t\r])"), "'", regex=True
-        )
+        as_text = self.runs.replace(dict.fromkeys(("variant", "run"), r"^(?=[=+\-@\t\r])"), "'", regex=True)
         texts = {
             ".csv": as_text.to_csv(index=False, lineterminator="\n"),
             ".md": "\n".join(map(_markdown, tables)),

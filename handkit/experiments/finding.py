@@ -1,5 +1,7 @@
 """Find the hands in a photo with the network itself: predict, crop round the answer, and predict again."""
 
+import math
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from handkit.hands.skeleton import LEFT, MIRROR_POINT, RIGHT
 Which = Literal["auto", "right", "left", "both"]
 WORTH_A_LOOK, PRESENT = 0.25, 0.5  # probabilities: to crop closer, and to report a hand
 SURE = 0.9
+DOUBT_SPAN = 6  # standard deviations of a heatmap that the next crop allows for
 REFINEMENTS = 2
 
 
@@ -44,6 +47,7 @@ def find(predictor: Predictor, image: Image.Image, which: Which) -> Look:
 def refine(predictor: Predictor, image: Image.Image, seen: Look, which: Which) -> Look:
     for _ in range(REFINEMENTS):
         prediction, margin = seen.prediction, MARGIN
+        assert prediction.blur_px is not None
         likely = prediction.presence >= WORTH_A_LOOK
         if not likely.any():
             break
@@ -53,7 +57,11 @@ def refine(predictor: Predictor, image: Image.Image, seen: Look, which: Which) -
                 prediction.object_vertices, prediction.camera[prediction.presence.argmax()]
             )
             points, margin = torch.cat([points, held]), GRASP_MARGIN
-        seen = look(predictor, image, [Crop.around(points.numpy(), margin)], which)[0]
+        # An unsure heatmap pulls its joint toward the middle. Trusting that would shrink the crop at every look.
+        crop, doubt = Crop.around(points.numpy(), margin), float(prediction.blur_px[likely].max())
+        seen = look(predictor, image, [replace(crop, side=math.hypot(crop.side, DOUBT_SPAN * doubt))], which)[
+            0
+        ]
     return seen
 
 
@@ -78,13 +86,13 @@ def look(predictor: Predictor, image: Image.Image, crops: list[Crop], which: Whi
     for crop, prediction in zip(crops, predictions, strict=True):
         to_photo = torch.tensor(np.linalg.inv(crop.matrix(size)), dtype=torch.float32)
         camera = prediction.camera * to_photo[0, 0] + torch.cat([torch.zeros(1), to_photo[:2, 2]])
-        told = torch.tensor([which != "left", which != "right"]).float()
-        looks.append(
-            Look(
-                crop,
-                prediction._replace(camera=camera, presence=prediction.presence if which == "auto" else told),
-            )
+        told = (
+            prediction.presence
+            if which == "auto"
+            else torch.tensor([which != "left", which != "right"]).float()
         )
+        blur_px = None if prediction.blur_px is None else prediction.blur_px * to_photo[0, 0]
+        looks.append(Look(crop, prediction._replace(camera=camera, presence=told, blur_px=blur_px)))
     return looks
 
 
@@ -98,4 +106,5 @@ def mirrored(prediction: Prediction, size: int) -> Prediction:
         relative_translation=-prediction.relative_translation * mirror,
         camera=prediction.camera.flip(1) * torch.tensor([1, -1, 1]) + torch.tensor([0, size - 1, 0]),
         object_vertices=None if prediction.object_vertices is None else prediction.object_vertices * mirror,
+        blur_px=None if prediction.blur_px is None else prediction.blur_px.flip(1),
     )

@@ -4,10 +4,12 @@ It learns more from each image than Adam does, which is what a short run on a la
 version takes no convolutions and always works in bfloat16, which most CPUs only emulate.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
 
@@ -22,31 +24,38 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            for weight in (weight for weight in group["params"] if weight.grad is not None):
-                if not self.state[weight]:
-                    self.state[weight]["velocity"] = torch.zeros_like(weight)
-                velocity = self.state[weight]["velocity"].lerp_(weight.grad, 1 - group["momentum"])
-                ahead = weight.grad.lerp(velocity, group["momentum"]).movedim(1, -1)  # channels-last: no copy
-                update = orthogonalise(ahead.flatten(1))
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.add_(
-                    update.reshape(ahead.shape).movedim(-1, 1),
-                    alpha=-0.2 * max(update.shape) ** 0.5 * group["lr"],
-                )
+            by_shape = defaultdict(list)  # many small matrices are quicker as one batch
+            for weight in group["params"]:
+                if weight.grad is not None:
+                    by_shape[weight.shape].append(weight)
+            for weights in by_shape.values():
+                ahead = torch.stack([self._look_ahead(weight, group["momentum"]) for weight in weights])
+                updates = orthogonalise(ahead.flatten(2))
+                size = 0.2 * max(updates.shape[1:]) ** 0.5
+                for weight, update in zip(weights, updates.reshape(ahead.shape), strict=True):
+                    weight.mul_(1 - group["lr"] * group["weight_decay"])
+                    weight.add_(update.movedim(-1, 1), alpha=-size * group["lr"])
+
+    def _look_ahead(self, weight: Any, momentum: float) -> Tensor:
+        """Nesterov's momentum, with the input channels last, as they lie in memory."""
+        if not self.state[weight]:
+            self.state[weight]["velocity"] = torch.zeros_like(weight)
+        velocity = self.state[weight]["velocity"].lerp_(weight.grad, 1 - momentum)
+        return weight.grad.lerp(velocity, momentum).movedim(1, -1)
 
 
-def orthogonalise(matrix: Tensor) -> Tensor:
+def orthogonalise(matrices: Float[Tensor, "batch rows columns"]) -> Float[Tensor, "batch rows columns"]:
     """Four Newton-Schulz steps. They run on the small Gram matrix, so the long side is multiplied only twice."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalise(matrix.T).T
-    gram = matrix @ matrix.T
-    scale = 1 / (gram.norm() + 1e-20)  # bounds the largest eigenvalue by 1
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT
+    gram = matrices @ matrices.mT
+    scale = 1 / (torch.linalg.matrix_norm(gram, keepdim=True) + 1e-20)  # bounds the largest eigenvalue by 1
     gram *= scale
-    identity = torch.eye(len(gram), device=gram.device)
-    product = identity * scale.sqrt()
-    for remaining in reversed(range(4)):
-        factor = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315).add_(identity, alpha=3.4445)
-        product = factor @ product
-        if remaining:
+    product = scale.sqrt()
+    for step in range(4):
+        factor = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+        product = factor @ product if step else factor * product
+        if step < 3:
             gram = factor @ gram @ factor
-    return product @ matrix
+    return product @ matrices

@@ -66,7 +66,7 @@ def predict(
         raise ValueError("the model's answer is not finite, so its weights are damaged")
     arrays = {name: None if value is None else value.numpy() for name, value in prediction._asdict().items()}
     present = (prediction.presence >= PRESENT).numpy()
-    del arrays["presence"]
+    del arrays["presence"], arrays["blur_px"]
     return Reconstruction(present, **arrays, faces=predictor.network.hands.faces, crop=crop, image=image)  # type: ignore[arg-type]
 
 

@@ -14,7 +14,7 @@ from handkit.experiments import runs
 from handkit.experiments.models import Network
 
 HISTORY_ROWS = 200  # at most; each is the mean of the steps since the last
-WATCH_SECONDS = 2.0
+WATCH_SECONDS = 5.0
 
 
 class History:
