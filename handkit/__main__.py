@@ -1,6 +1,6 @@
 """`python -m handkit`, which is how `torchrun` and `accelerate launch` start the command."""
 
-from handkit.cli import main
+from handkit.cli import run
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -1,5 +1,7 @@
 """The `handkit` command. Each subcommand imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import os
 import subprocess
 import sys
@@ -283,6 +285,13 @@ def _given(**options: Any) -> dict[str, Any]:
 def _print_once(text: str) -> None:
     if os.environ.get("RANK", "0") == "0":
         print(text)
+
+
+def run() -> None:
+    """The command's own process. Collecting garbage among torch's imports, and again at exit, costs a second."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main()
 
 
 def main(arguments: list[str] | None = None) -> None:

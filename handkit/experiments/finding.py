@@ -19,6 +19,8 @@ Which = Literal["auto", "right", "left", "both"]
 WORTH_A_LOOK, PRESENT = 0.25, 0.5  # probabilities: to crop closer, and to report a hand
 SURE = 0.9
 DOUBT_SPAN = 6  # standard deviations of a heatmap that the next crop allows for
+# A network that has seen only renders finds "hands" in cats and cups, but then has no idea where their joints are.
+MAX_BLUR = 1.5  # times the joints' spread; 19 in 20 synthetic scenes stay under it
 REFINEMENTS = 2
 
 
@@ -62,6 +64,11 @@ def refine(predictor: Predictor, image: Image.Image, seen: Look, which: Which) -
         seen = look(predictor, image, [replace(crop, side=math.hypot(crop.side, DOUBT_SPAN * doubt))], which)[
             0
         ]
+    prediction = seen.prediction
+    assert prediction.blur_px is not None
+    sharp = prediction.blur_px < MAX_BLUR * prediction.joints_px.var(dim=-2).sum(dim=-1).sqrt()
+    if which == "auto" and not (sharp & (prediction.presence >= PRESENT)).any():
+        return seen._replace(prediction=prediction._replace(presence=torch.zeros(2)))
     return seen
 
 
