@@ -52,12 +52,12 @@ class EANet(nn.Module):
         width = config.fuseformer.width
         self.hand_features = nn.ModuleList(pointwise(self.backbone.channels[-1], width) for _ in "rl")
         controls = {"none": NoInteraction, "cross_attention": CrossAttention}
-        self.block: Any = (
+        block: Any = (
             EABlock(config.stages, config.fuseformer, config.merge, config.right_first)
             if config.interaction == "eablock"
             else controls[config.interaction](config.fuseformer)
         )
-        channels: int = self.block.out_channels
+        self.block, channels = block, block.out_channels
         self.heads = nn.ModuleList(HandHead(channels, config) for _ in "rl")
         self.cameras = None if config.anchored else nn.ModuleList(nn.Linear(channels, 3) for _ in "rl")
         self.translation = nn.Sequential(nn.Linear(2 * channels, width), nn.ReLU(), nn.Linear(width, 3))

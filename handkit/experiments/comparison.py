@@ -147,7 +147,9 @@ def _latex(table: pd.DataFrame) -> str:
         sign: f"\\{sign}" for sign in "&%$#_{}"
     }
     header, *rows = (
-        "{}" + " & ".join(" ".join(cell.split()).translate(str.maketrans(escapes)) for cell in row) + r" \\"
+        "{}"
+        + " & ".join("".join(escapes.get(sign, sign) for sign in " ".join(cell.split())) for cell in row)
+        + r" \\"
         for row in [table.columns, *table.to_numpy()]
     )
     return "\n".join(
