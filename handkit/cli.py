@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -21,15 +20,11 @@ def lab(folder: Path = Path("handkit-course"), /) -> None:
     Args:
         folder: Where your copy lives.
     """
-    from handkit.course.lab import copy_course, jupyter_command
+    from handkit.course.lab import copy_course, open_lab
 
     for path in copy_course(folder):
         print(f"Kept your {path}. Delete it to get the course's version.")
-    command = jupyter_command(folder)
-    sys.stdout.flush()
-    if os.name == "posix":
-        os.execv(command[0], command)  # so that Ctrl-C reaches JupyterLab alone
-    sys.exit(subprocess.call(command))
+    open_lab(folder)
 
 
 def setup(paper: bool = False) -> None:

@@ -1,4 +1,5 @@
 import io
+from datetime import datetime
 
 from PIL import Image
 
@@ -13,7 +14,8 @@ def test_an_upload_is_drawn_and_a_bad_one_is_explained():
     Image.fromarray(HandScenes("frontal", "test").frame(0).image.numpy()).save(photo, "JPEG")
 
     def send(name, content):
-        upload.value = ({"name": name, "type": "", "size": len(content), "content": memoryview(content)},)
+        about = {"name": name, "type": "", "size": len(content), "last_modified": datetime(2020, 1, 1)}
+        upload.value = (about | {"content": memoryview(content)},)
 
     def drawn():
         return [

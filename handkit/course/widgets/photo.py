@@ -6,11 +6,10 @@ import io
 import ipywidgets
 import plotly.graph_objects as go
 
+from handkit.course.lab import MAX_UPLOAD_MEGABYTES
 from handkit.experiments import Predictor, Reconstruction, load_model, predict
 from handkit.viz import mesh_trace, scene
 from handkit.viz.style import bundle
-
-MAX_UPLOAD_BYTES = 10_000_000  # JupyterLab drops a larger message before it reaches the kernel
 
 
 def reconstruction_figure(found: Reconstruction, title: str) -> go.Figure:
@@ -30,7 +29,7 @@ def photo_upload() -> ipywidgets.VBox:
     )
     network = ipywidgets.Dropdown(options={"EANet: bare hands": "eanet", "DHANet: a held object": "dhanet"})
     hands = ipywidgets.Dropdown(options=["auto", "right", "left", "both"], description="hands")
-    status = ipywidgets.HTML(f"Any photo up to {MAX_UPLOAD_BYTES // 10**6} MB.")
+    status = ipywidgets.HTML(f"Any photo up to {MAX_UPLOAD_MEGABYTES} MB.")
     overlay = ipywidgets.Image(
         format="jpeg", layout={"max_width": "420px", "object_fit": "contain", "display": "none"}
     )
