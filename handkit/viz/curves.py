@@ -6,7 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from IPython.display import DisplayHandle
 
-from handkit.viz.style import PALETTE, bundle, styled
+from handkit.viz.style import HEIGHT, PALETTE, bundle, styled
 
 TERM_COLOURS = (*PALETTE[:6], "#777777", "#882255", "#999933")  # black is kept for the total
 
@@ -32,6 +32,14 @@ def curves(
 
 def live_curves(title: str = "Live training loss") -> Callable[[pd.DataFrame], None]:
     """Pass this as `watch` to `train`: it redraws one figure in place as the history grows."""
-    handle = DisplayHandle()
-    handle.display({"text/plain": "Waiting for the first steps."}, raw=True)
-    return lambda history: handle.update(bundle(curves(history, title)), raw=True)
+    handle, blank = DisplayHandle(), {"text/html": f'<div style="height: {HEIGHT}px"></div>'}
+    handle.display(blank, raw=True)
+
+    def redraw(history: pd.DataFrame) -> None:
+        figure = bundle(curves(history, title))
+        handle.update(
+            blank, raw=True
+        )  # JupyterLab ignores an update to a plotly figure, but not its replacement
+        handle.update(figure, raw=True)
+
+    return redraw

@@ -10,6 +10,7 @@ from handkit.hands.skeleton import HAND_COLOURS, OBJECT_COLOUR
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 PALETTE = (*HAND_COLOURS, OBJECT_COLOUR, "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
 TRUTH_COLOUR = "#999999"
+HEIGHT = 380
 SCALE = "Viridis"
 CONFIG = {"displaylogo": False, "modeBarButtonsToRemove": ["sendChartToCloud"], "showSendToCloud": False}
 
@@ -31,7 +32,7 @@ TEMPLATE = go.layout.Template(
 def styled(figure: go.Figure) -> go.Figure:
     """Swap plotly's default template, which adds 7 kB to each figure, for ours."""
     figure.layout.template = TEMPLATE
-    return figure.update_layout(height=figure.layout.height or 380)
+    return figure.update_layout(height=figure.layout.height or HEIGHT)
 
 
 def bundle(figure: go.Figure) -> dict[str, object]:
