@@ -1,4 +1,4 @@
-"""Wall time of the command line, each in a new process, on small and large inputs."""
+"""Wall time of commands and notebooks, each in a new process, on small and large inputs."""
 
 import subprocess
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from handkit.course.lab import COURSE
 from handkit.scenes import HandScenes
 
 
@@ -31,7 +32,10 @@ def timings() -> Iterator[dict[str, object]]:
             "predict, 50 photos": [*predict, "50"],
             "predict, 500 photos": [*predict, "500"],
         }
+        for notebook in sorted(COURSE.glob("notebooks/*.ipynb")):
+            if notebook.stem != "06_training":  # it prints its own time
+                commands[f"notebook {notebook.stem}"] = ["-m", "jupyter", "execute", str(notebook)]
         for work, arguments in commands.items():
             start = time.perf_counter()
-            subprocess.run([sys.executable, *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
             yield {"work": work, "seconds": round(time.perf_counter() - start, 2)}

@@ -85,4 +85,4 @@ def finish(folder: Path, model: Network, history: pd.DataFrame) -> None:
 
 
 def read_history(folder: str | Path) -> pd.DataFrame:
-    return pd.read_csv(Path(folder) / HISTORY_FILE, float_precision="round_trip")
+    return pd.read_csv(Path(folder) / HISTORY_FILE)

@@ -60,7 +60,7 @@ def point_errors(
 
 def _planar(points: Float[Tensor, "*batch n 3"]) -> Float[Tensor, "*batch 3 n"]:
     """One long row for each coordinate, because arithmetic along an axis of three is slow."""
-    return points.mT.contiguous()
+    return points.mT if points.stride(-2) == 1 else points.mT.contiguous()
 
 
 def palm_length(joints: Float[Tensor, "*batch 21 3"]) -> Float[Tensor, "*batch"]:
@@ -117,11 +117,9 @@ def frame_errors(
     mesh_valid, joints_valid = mesh_valid & present, joints_valid & present[..., None]
     wrists_valid = joints_valid[..., WRIST]
     translation = mrrpe(predicted_translation, true_joints[:, LEFT, WRIST] - true_joints[:, RIGHT, WRIST])
-    predicted_vertices, true_vertices = (
-        _planar(predicted_vertices).mT,
-        _planar(true_vertices).mT,
-    )  # reorder once
-    from_meshes = _regress(regressor, predicted_vertices), _regress(regressor, true_vertices)
+    predicted_vertices, from_predicted = _regress(regressor, predicted_vertices)
+    true_vertices, from_true = _regress(regressor, true_vertices)
+    from_meshes = from_predicted, from_true
 
     alignment: Alignment = "knuckle_and_scale" if protocol == "eanet" else "wrist"
     joints = from_meshes if protocol == "eanet" else (predicted_joints, true_joints)
@@ -134,10 +132,11 @@ def frame_errors(
     return FrameErrors(present, *(only_valid(*pair) for pair in errors))
 
 
-def _regress(regressor: Tensor, vertices: Float[Tensor, "frames 2 778 3"]) -> Float[Tensor, "frames 2 21 3"]:
-    """`regressor @ vertices`, as one large product: each mesh meets both hands' rows, and keeps its own."""
-    both = vertices.mT @ regressor.flatten(0, 1).T
-    return torch.stack([both[:, RIGHT, :, :21], both[:, LEFT, :, 21:]], dim=1).mT
+def _regress(regressor: Tensor, vertices: Float[Tensor, "frames 2 778 3"]) -> tuple[Tensor, Tensor]:
+    """The same vertices laid out for speed, and `regressor @ vertices` as one large product for each hand."""
+    by_hand = vertices.permute(1, 0, 3, 2).contiguous()
+    joints = (by_hand.flatten(1, 2) @ regressor.mT).unflatten(1, (-1, 3))
+    return by_hand.permute(1, 0, 3, 2), joints.permute(1, 0, 3, 2)
 
 
 def only_valid(errors: Tensor, valid: Tensor) -> Tensor:
