@@ -34,7 +34,11 @@ def timings() -> Iterator[dict[str, object]]:
         }
         for notebook in sorted(COURSE.glob("notebooks/*.ipynb")):
             if notebook.stem != "06_training":  # it prints its own time
-                commands[f"notebook {notebook.stem}"] = ["-m", "jupyter", "execute", str(notebook)]
+                commands[f"notebook {notebook.stem}"] = [
+                    "-c",
+                    "from nbclient.cli import main; main()",
+                    str(notebook),
+                ]
         for work, arguments in commands.items():
             start = time.perf_counter()
             subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
