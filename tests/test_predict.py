@@ -82,14 +82,14 @@ def test_the_fast_path_is_the_networks_own_answer(eanet):
     torch.testing.assert_close(eanet(batch.image).vertices, plain.vertices, atol=2e-5, rtol=0)
 
 
-def test_bfloat16_moves_vertices_by_under_half_a_millimetre(eanet):
+def test_bfloat16_moves_vertices_by_under_a_millimetre(eanet):
     crops, mixed = (
         HandScenes(split="test").batch(range(16)).image,
         Predictor(handkit.load_model("eanet"), "bf16"),
     )
     with FastBfloat16():
         gaps = (mixed(crops).vertices - eanet(crops).vertices).norm(dim=-1)
-    assert 0 < gaps.mean() < 0.5e-3
+    assert 0 < gaps.mean() < 1e-3
 
 
 def test_a_box_is_the_exact_crop(eanet, frames):

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
-from torch.distributed.nn.functional import all_reduce
 
 from handkit.experiments.hardware import best_device
 
@@ -40,10 +39,20 @@ def shared_batch_norm(model: nn.Module, processes: int) -> Iterator[None]:
             del norm.forward
 
 
+class _SumOverProcesses(torch.autograd.Function):
+    @staticmethod
+    def forward(_context: Any, values: Tensor) -> Tensor:
+        total = values.clone(memory_format=torch.contiguous_format)
+        torch.distributed.all_reduce(total)
+        return total
+
+    backward = forward  # each process's input reached every process's loss
+
+
 def _batch_norm(norm: nn.BatchNorm1d | nn.BatchNorm2d, processes: int, features: Tensor) -> Tensor:
     values = features.float().movedim(1, -1)
     variance, mean = torch.var_mean(values.flatten(0, -2), dim=0, correction=0)
-    mean, square = all_reduce(torch.stack([mean, variance + mean.double().square()])) / processes
+    mean, square = _SumOverProcesses.apply(torch.stack([mean, variance + mean.double().square()])) / processes
     mean, variance = mean.float(), (square - mean.square()).float()
     count = processes * values[..., 0].numel()
     with torch.no_grad():
