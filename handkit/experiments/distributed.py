@@ -46,7 +46,9 @@ class _SumOverProcesses(torch.autograd.Function):
         torch.distributed.all_reduce(total)
         return total
 
-    backward = forward  # each process's input reached every process's loss
+    @staticmethod
+    def backward(_context: Any, gradient: Tensor) -> Tensor:
+        return _SumOverProcesses.apply(gradient)  # each process's input reached every process's loss
 
 
 def _batch_norm(norm: nn.BatchNorm1d | nn.BatchNorm2d, processes: int, features: Tensor) -> Tensor:
