@@ -12,7 +12,7 @@ dependencies:
   - jupyterlab>=4.2
   - mypy
   - nbval
-  - numba
+  - numba>=0.62
   - numpy>=2.2
   - pandas
   - plotly>=6

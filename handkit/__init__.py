@@ -1,5 +1,7 @@
 """EANet and DHANet, for learning and for reproduction. Names load on first use, so the import is instant."""
 
+import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +30,14 @@ __all__ = [
     "predict",
     "train",
 ]
+
+# numba's own list of places for compiled kernels, less the package's folder: NUMBA_CACHE_DIR, or the user's cache.
+os.environ.setdefault(
+    "NUMBA_CACHE_LOCATOR_CLASSES",
+    "UserProvidedCacheLocator,UserWideCacheLocator,IPythonCacheLocator,ZipCacheLocator",
+)
+if "numba" in sys.modules:  # it has read its settings already
+    sys.modules["numba"].config.reload_config()
 
 
 def __getattr__(name: str) -> Any:

@@ -13,12 +13,13 @@ from handkit.files import ASSETS, atomic
 COURSE = ASSETS / "course" if (ASSETS / "course").is_dir() else ASSETS.parents[1]
 MAX_UPLOAD_MEGABYTES = 100
 FIRST_NOTEBOOK = "notebooks/00_start_here.ipynb"
+PARTS = ("notebooks/*.ipynb", "notebooks/figures/*", "data_scripts/*.py", "docs/*.*")  # as in pyproject.toml
 
 
 def copy_course(folder: Path) -> list[Path]:
-    """Copy the notebooks and data scripts that are not there yet, and return those that are there and differ."""
+    """Copy the files of the course that are not there yet, and return those that are there and differ."""
     kept = []
-    for pattern in ("notebooks/*.ipynb", "notebooks/figures/*", "data_scripts/*.py"):
+    for pattern in PARTS:
         for source in sorted(COURSE.glob(pattern)):
             target = folder / source.relative_to(COURSE)
             if not os.path.lexists(target):
@@ -35,6 +36,7 @@ def open_lab(folder: Path) -> None:
         *(sys.executable, "-m", "jupyterlab"),
         f"--ServerApp.root_dir={folder.resolve()}",
         f"--LabApp.default_url=/lab/tree/{FIRST_NOTEBOOK}",
+        "--LabApp.extension_manager=readonly",  # the default asks PyPI, and installs into a shared environment
         # The default of 10 MB would silently drop a large photo on its way to the kernel.
         f"--ServerApp.tornado_settings={ {'websocket_max_message_size': MAX_UPLOAD_MEGABYTES * 2**20} }",
         *(["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
@@ -42,7 +44,11 @@ def open_lab(folder: Path) -> None:
     os.environ["PATH"] = os.pathsep.join(
         [sysconfig.get_path("scripts"), *os.get_exec_path()]
     )  # for its terminals
+    # In an environment that someone else owns, Jupyter would prefer a student's own kernel, which lacks handkit.
+    os.environ.setdefault("JUPYTER_PREFER_ENV_PATH", "1")
     sys.stdout.flush()
     if os.name == "posix":
+        # Jupyter picks a free port well before it binds it, so students who start together need their own.
+        os.environ.setdefault("JUPYTER_PORT", str(8888 + os.getuid() % 1000))
         os.execv(command[0], command)  # so that Ctrl-C reaches JupyterLab alone
     sys.exit(subprocess.call(command))
