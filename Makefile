@@ -1,4 +1,4 @@
-.PHONY: lab test notebooks bench environment
+.PHONY: lab test notebooks site bench environment
 
 BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(if $(shell command -v $(tool)),$(tool))))
@@ -22,6 +22,9 @@ test: environment
 notebooks: environment
 	$(BIN)/handkit setup
 	$(BIN)/python tools/run_notebooks.py $(NOTEBOOKS)
+
+site: environment
+	$(BIN)/python -m handkit.course.site site
 
 bench: environment
 	$(BIN)/python -m benchmarks
