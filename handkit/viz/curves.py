@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 from IPython.display import DisplayHandle
 
 from handkit.viz.style import HEIGHT, PALETTE, bundle, styled
+from handkit.viz.text import plain_text
 
 TERM_COLOURS = (*PALETTE[:6], "#777777", "#882255", "#999933")  # black is kept for the total
 
@@ -17,17 +18,11 @@ def curves(
     """The total loss and its terms on a log scale, or the given columns of a history, against images seen."""
     figure = go.Figure()
     for column in columns or ["loss", *history.filter(like="loss/")]:
-        total = {"line": {"color": "#000000", "width": 3}, "name": "total"} if column == "loss" else {}
-        line = go.Scatter(
-            x=history["images_seen"], y=history[column], mode="lines", name=column.partition("/")[2]
-        )
-        figure.add_trace(line.update(total))
-    axis = {"title": y} if columns else {"title": y, "type": "log", "dtick": "D2"}
-    return styled(
-        figure.update_layout(
-            title=title, xaxis_title="training images seen", yaxis=axis, colorway=TERM_COLOURS
-        )
-    )
+        name = plain_text(column.split("/", 1)[-1])
+        figure.add_scatter(x=history["images_seen"], y=history[column], mode="lines", name=name)
+    figure.update_traces({"line": {"color": "#000000", "width": 3}, "name": "total"}, {"name": "loss"})
+    figure.update_layout(title=plain_text(title), xaxis_title="training images seen", colorway=TERM_COLOURS)
+    return styled(figure.update_yaxes({} if columns else {"type": "log", "dtick": "D2"}, title=y))
 
 
 def live_curves(title: str = "Live training loss") -> Callable[[pd.DataFrame], None]:
@@ -37,9 +32,8 @@ def live_curves(title: str = "Live training loss") -> Callable[[pd.DataFrame], N
 
     def redraw(history: pd.DataFrame) -> None:
         figure = bundle(curves(history, title))
-        handle.update(
-            blank, raw=True
-        )  # JupyterLab ignores an update to a plotly figure, but not its replacement
+        # JupyterLab ignores an update to a plotly figure, but not its replacement.
+        handle.update(blank, raw=True)
         handle.update(figure, raw=True)
 
     return redraw

@@ -1,7 +1,6 @@
 """Photos and matrices, in rows of panels."""
 
 import base64
-import html
 import io
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from plotly.subplots import make_subplots
 from handkit.hands import BONES, SIDES
 from handkit.viz.meshes import to_array
 from handkit.viz.style import HAND_COLOURS, SCALE, styled
+from handkit.viz.text import plain_text
 
 
 def image_trace(image: Any) -> go.Image:
@@ -26,23 +26,11 @@ def image_trace(image: Any) -> go.Image:
 
 
 def skeleton_px_trace(joints_px: Any, side: int, legend: bool = False) -> go.Scatter:
-    points = np.vstack([to_array(joints_px), np.full(2, np.nan)])[
-        [joint for bone in BONES for joint in (*bone, 21)]
-    ]
-    x, y = points.astype(np.float32).T
-    look = {
-        "line": {"color": HAND_COLOURS[side], "width": 2},
-        "marker": {"size": 3, "color": "white"},
-    }
-    return go.Scatter(
-        x=x,
-        y=y,
-        mode="lines+markers",
-        **look,
-        name=f"{SIDES[side]} hand",
-        legendgroup=SIDES[side],
-        showlegend=legend,
-    )
+    points = np.vstack([to_array(joints_px), np.full(2, np.nan)])  # NaN lifts the pen
+    x, y = points[[joint for bone in BONES for joint in (*bone, 21)]].astype(np.float32).T
+    look = {"line": {"color": HAND_COLOURS[side], "width": 2}, "marker": {"size": 3, "color": "white"}}
+    trace = go.Scatter(x=x, y=y, mode="lines+markers", **look)
+    return trace.update(name=f"{SIDES[side]} hand", legendgroup=SIDES[side], showlegend=legend)
 
 
 def gallery(
@@ -58,36 +46,34 @@ def gallery(
     rows = -(-len(images) // columns)
     row_height = min(760 // columns, 380) + (26 if captions else 4)
     gaps = {"horizontal_spacing": 0.01, "vertical_spacing": (26 if captions else 4) / (rows * row_height)}
-    figure = make_subplots(
-        rows, columns, subplot_titles=[html.escape(text, quote=False) for text in captions], **gaps
-    )
+    figure = make_subplots(rows, columns, subplot_titles=list(map(plain_text, captions)), **gaps)
     named: set[int] = set()
     for index, image in enumerate(images):
         cell = {"row": index // columns + 1, "col": index % columns + 1}
         height, width = to_array(image).shape[:2]
         figure.add_trace(image_trace(image), **cell)
-        figure.update_xaxes(range=[-0.5, width - 0.5], **cell).update_yaxes(
-            range=[height - 0.5, -0.5], **cell
-        )
+        figure.update_xaxes(range=[-0.5, width - 0.5], **cell)
+        figure.update_yaxes(range=[height - 0.5, -0.5], **cell)
         for side in range(2) if joints_px is not None else ():
             if present is None or present[index][side]:
                 figure.add_trace(skeleton_px_trace(joints_px[index][side], side, side not in named), **cell)
                 named.add(side)
     figure.update_xaxes(visible=False, constrain="domain").update_yaxes(visible=False, constrain="domain")
     margin = {"l": 5, "r": 5, "t": 65 if captions else 45, "b": 30 if named else 5}
-    figure.update_layout(title=title, height=rows * row_height + margin["t"] + margin["b"], margin=margin)
-    return styled(
-        figure.update_annotations(font_size=12).update_layout(
-            legend={"orientation": "h", "y": 0, "yanchor": "top"}
-        )
+    figure.update_layout(
+        title=plain_text(title), height=rows * row_height + margin["t"] + margin["b"], margin=margin
     )
+    figure.update_layout(legend={"orientation": "h", "y": 0, "yanchor": "top"})
+    return styled(figure.update_annotations(font_size=12))
 
 
 def heatmaps(
     matrices: dict[str, Any], title: str = "", x: str = "", y: str = "", unit: str = ""
 ) -> go.Figure:
     """Matrices side by side on one colour scale, row 0 on top. `x` and `y` name the axes, `unit` the colours."""
-    figure = make_subplots(1, len(matrices), subplot_titles=list(matrices), horizontal_spacing=0.06)
+    figure = make_subplots(
+        1, len(matrices), subplot_titles=list(map(plain_text, matrices)), horizontal_spacing=0.06
+    )
     for column, matrix in enumerate(matrices.values(), start=1):
         figure.add_trace(
             go.Heatmap(z=to_array(matrix).astype(np.float32), coloraxis="coloraxis"), row=1, col=column
@@ -96,6 +82,8 @@ def heatmaps(
     figure.update_yaxes(autorange="reversed", zeroline=False).update_yaxes(title=y, col=1)
     bar = {"title": {"text": unit, "side": "right"}, "thickness": 14}
     figure.update_layout(
-        title=title, coloraxis={"colorscale": SCALE, "colorbar": bar}, margin={"t": 75, "l": 60, "b": 55}
+        title=plain_text(title),
+        coloraxis={"colorscale": SCALE, "colorbar": bar},
+        margin={"t": 75, "l": 60, "b": 55},
     )
     return styled(figure.update_annotations(font_size=13))
