@@ -51,9 +51,8 @@ def complete_frames(
 ) -> np.ndarray:
     """Which frames have all the files that they need. Unless `skip_missing`, every one must."""
 
-    @lru_cache(
-        maxsize=10_000
-    )  # a listing for each folder is far faster on a cluster than a call for each file
+    # On a cluster, a listing for each folder is far faster than a call for each file.
+    @lru_cache(maxsize=10_000)
     def listing(folder: str) -> set[str]:
         try:
             return set(os.listdir(folder))  # noqa: PTH208

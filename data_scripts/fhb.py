@@ -39,29 +39,8 @@ FROM_WORLD = np.array(
         [-0.000969709653873, 0.00274303671904, 0.99999576807, 0.003902],
     ]
 )
-JOINT_ORDER = [
-    0,
-    1,
-    6,
-    7,
-    8,
-    2,
-    9,
-    10,
-    11,
-    3,
-    12,
-    13,
-    14,
-    4,
-    15,
-    16,
-    17,
-    5,
-    18,
-    19,
-    20,
-]  # knuckles come first
+# Theirs has the five knuckles first.
+JOINT_ORDER = [0, 1, 6, 7, 8, 2, 9, 10, 11, 3, 12, 13, 14, 4, 15, 16, 17, 5, 18, 19, 20]
 SUBJECTS = {"train": (1, 3, 4), "test": (2, 5, 6)}
 SPELLINGS = {"juice_bottle": ("juice", "juice_bottle"), "liquid_soap": ("liquid_soap",)}
 SPELLINGS |= {"milk": ("milk",), "salt": ("salt",)}

@@ -11,16 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from data_scripts.common import (
-    complete_frames,
-    locate,
-    numbers,
-    pinhole,
-    read_json,
-    reading,
-    require,
-    run,
-)
+from data_scripts.common import complete_frames, locate, numbers, pinhole, read_json, reading, require, run
 from data_scripts.interhand_fits import write_meshes
 from handkit.data import PreparedDataset
 from handkit.data.crops import MARGIN
@@ -31,29 +22,8 @@ from handkit.hands import SIDES, HandModel
 from handkit.hands.skeleton import WRIST
 
 Split = Literal["train", "val", "test"]
-JOINT_ORDER = [
-    20,
-    3,
-    2,
-    1,
-    0,
-    7,
-    6,
-    5,
-    4,
-    11,
-    10,
-    9,
-    8,
-    15,
-    14,
-    13,
-    12,
-    19,
-    18,
-    17,
-    16,
-]  # theirs run tip to base
+# Theirs run from tip to base.
+JOINT_ORDER = [20, 3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12, 19, 18, 17, 16]
 PRESENT = {"right": (True, False), "left": (False, True), "interacting": (True, True)}
 BOX_MARGIN = 1.2  # by which the dataset's boxes are already larger than the joints'
 OLD_FOLDERS = ("all", "human_annot", "machine_annot")
@@ -190,6 +160,7 @@ def read_rootnet(path: Path, split: Split) -> pd.DataFrame:
     _check_split(path, split)
     rows = read_json(path, lambda entry: (int(entry["annot_id"]), *square(entry["bbox"])))
     with reading(path):
+        numbers(rows, len(rows), 4)
         boxes = pd.DataFrame(rows, columns=["id", "x", "y", "side"]).set_index("id")
         if not boxes.index.is_unique:
             raise ValueError("it has two boxes for one annot_id")
@@ -256,10 +227,8 @@ def write_cameras(path: Path, cameras: list[tuple[Any, ...]], writer: Writer) ->
     with reading(path):
         for capture, camera, *size in cameras:
             rig = captures[str(capture)]
-            rotation, position = (
-                numbers(rig["camrot"][camera], 3, 3),
-                numbers(rig["campos"][camera], 3) / 1000,
-            )
+            rotation = numbers(rig["camrot"][camera], 3, 3)
+            position = numbers(rig["campos"][camera], 3) / 1000
             if not np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01) or np.linalg.det(rotation) < 0:
                 raise ValueError(f"the camrot of camera {camera} in capture {capture} is not a rotation")
             matrix = pinhole(*numbers(rig["focal"][camera], 2), *numbers(rig["princpt"][camera], 2))

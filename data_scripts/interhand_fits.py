@@ -42,18 +42,12 @@ def write_meshes(
                 part = fitted[start : start + 512]
                 pose, shape, shift = torch.tensor(np.stack([fits[i] for i in part])).split([48, 10, 3], dim=1)
                 pose = pose.reshape(-1, 16, 3)
-                pose[:, 1:] += hands.mean_pose[
-                    side
-                ]  # the fits are relative to the mean pose, and ours to flat
+                pose[:, 1:] += hands.mean_pose[side]  # the fits start from the mean pose, and ours from flat
                 posed = hands.one_hand(side, pose, shape)
                 wrist = (posed.wrist + shift)[:, None]
-                columns = {
-                    "vertices": posed.vertices + wrist,
-                    "pose": pose,
-                    "shape": shape,
-                    "pose_valid": True,
-                }
-                rows[part, side] = writer.add("meshes", len(part), **columns) + np.arange(len(part))
+                columns = {"vertices": posed.vertices + wrist, "pose": pose, "shape": shape}
+                first = writer.add("meshes", len(part), **columns, pose_valid=True)
+                rows[part, side] = first + np.arange(len(part))
                 gap = np.linalg.norm((posed.joints + wrist).numpy() - joints[part, side], axis=-1)
                 gaps.extend(gap.mean(axis=1)[labelled[part, side]])
     if gaps:

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 import trimesh
 from PIL import Image
+from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from data_scripts import fhb, hic, obman
@@ -110,7 +111,9 @@ def write_fhb(root: Path) -> dict[str, Sample]:
     truth = {}
     actions = ("open_juice_bottle", "pour_milk", "put_salt")
     to_world = np.linalg.inv(np.vstack([fhb.FROM_WORLD, [0, 0, 0, 1]]))
-    for action, scene in zip(actions, GraspScenes("frontal", "test").scenes(range(3)), strict=True):
+    grasps = GraspScenes("frontal", "test")
+    touching = (scene for index in range(len(grasps)) for scene in grasps.scenes([index]) if _touches(scene))
+    for action, scene in zip(actions, touching, strict=False):
         frame = _photograph(scene, fhb.CAMERA, fhb.IMAGE_SIZE, 0.5)
         held, placement = _held(scene, frame, scale=1)
         model = f"{action.partition('_')[2]}_model"
@@ -173,6 +176,12 @@ def _photograph(scene: Scene, camera: np.ndarray, size: tuple[int, int], distanc
     image = Image.new("RGB", size, tuple(part.image[0, 0].tolist()))
     image.paste(Image.fromarray(part.image.numpy()).resize((side, side), Image.Resampling.BILINEAR), corner)
     return labels._replace(image=torch.from_numpy(np.array(image)))
+
+
+def _touches(scene: Scene) -> bool:
+    """By FHB's rule, which measures from the joints and so misses some grasps."""
+    assert scene.mesh
+    return cdist(scene.labels.joints[RIGHT], scene.mesh.vertices[-642:]).min() < 0.0099
 
 
 def _held(scene: Scene, frame: Sample, scale: float) -> tuple[trimesh.Trimesh, np.ndarray]:

@@ -1,5 +1,6 @@
 """The shipped models, through Python and through the command line."""
 
+import os
 import subprocess
 import sys
 
@@ -8,12 +9,14 @@ import pytest
 import torch
 import trimesh
 from PIL import Image
+from test_files import files_of_at_most
 from tiny import FastBfloat16
 
 import handkit
 from handkit.cli import main
 from handkit.course.lab import copy_course
 from handkit.experiments import Predictor, evaluate_constant_guess
+from handkit.experiments.photos import predict_files
 from handkit.hands.skeleton import MIRROR_POINT
 from handkit.scenes import GraspScenes, HandScenes
 
@@ -158,6 +161,39 @@ def test_outputs_replace_only_their_own_earlier_outputs(photo, tmp_path):
         assert not command("predict", tmp_path, "--out", tmp_path)
     assert photo.read_bytes() == original
     assert sorted(path.name for path in tmp_path.glob("*.npz")) == ["my händs-2.npz", "my händs-3.npz"]
+
+
+def test_an_overlay_that_is_given_as_an_input_is_not_replaced(photo, tmp_path, eanet):
+    overlay = tmp_path / "out" / photo.name
+    list(predict_files([photo], overlay.parent, eanet, hands="both"))
+    before = overlay.read_bytes()
+    assert all(ok for ok, _ in predict_files([photo, overlay], overlay.parent, eanet, hands="left"))
+    assert overlay.read_bytes() == before
+
+
+def test_another_process_cannot_take_a_name_that_is_being_written(photo, tmp_path, eanet, monkeypatch):
+    twin, out, fsync = photo.with_suffix(".bmp"), tmp_path / "out", os.fsync
+    Image.open(photo).save(twin)
+
+    def overtaken(file):
+        monkeypatch.setattr(os, "fsync", fsync)
+        list(predict_files([twin], out, eanet, hands="right"))
+
+    monkeypatch.setattr(os, "fsync", overtaken)
+    list(predict_files([photo], out, eanet, hands="left"))
+    present = [np.load(out / f"my händs{end}.npz")["present"].tolist() for end in ("", "-2")]
+    assert present == [[False, True], [True, False]]
+
+
+def test_a_full_disk_leaves_earlier_outputs_whole(photo, tmp_path, eanet):
+    twin, out = photo.with_suffix(".bmp"), tmp_path / "out"
+    Image.open(photo).save(twin)
+    list(predict_files([photo], out, eanet, hands="both"))
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    with files_of_at_most(36_000):  # room for the arrays and one hand's mesh, and not for an overlay
+        results = list(predict_files([photo, twin], out, eanet, hands="left"))
+    assert [(ok, "Could not write" in message) for ok, message in results] == [(False, True)] * 2
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
 
 
 def test_the_real_frames_give_meshes(eanet, interhand_sample):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageDraw
+from test_files import files_of_at_most
 from tiny import tiny_dhanet, tiny_eanet
 
 from data_scripts import interhand, miniature, obman
@@ -81,6 +82,26 @@ def test_a_finished_output_is_never_replaced(home):
     with pytest.raises(FileExistsError, match="kept as it is"):
         interhand.prepare(home / "raw", home / "meshes", "test")
     assert (home / "meshes/frames.npy").read_bytes() == before
+
+
+def test_a_full_disk_names_the_output_and_leaves_nothing(home, hands):
+    with pytest.raises(OSError, match=r"Could not write .*again: "), files_of_at_most(5000):
+        interhand.prepare(home / "raw", home / "again", "test", hands)
+    assert not list(home.glob("*again*"))
+
+
+@pytest.mark.parametrize("value", ["NaN", "null", '"0.75"'])
+def test_an_edited_augmentation_must_be_numbers(home, value):
+    about = home / "joints/dataset.json"
+    about.write_text(about.read_text().replace("0.75", value))
+    with pytest.raises(ValueError, match=r"dataset\.json is damaged"):
+        PreparedDataset(home / "joints")
+
+
+def test_a_box_that_is_no_number_is_blamed_on_its_own_file(tmp_path):
+    (tmp_path / "boxes.json").write_text('[{"annot_id": 100, "bbox": [NaN, 0, 9, 9]}]')
+    with pytest.raises(ValueError, match=r"boxes\.json: .*not a finite number"):
+        interhand.read_rootnet(tmp_path / "boxes.json", "test")
 
 
 def test_resized_or_damaged_images_are_named(home):

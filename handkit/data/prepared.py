@@ -1,6 +1,8 @@
 """A real dataset, as one of the scripts in `data_scripts` prepared it."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import astuple
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -34,8 +36,10 @@ class PreparedDataset:
         self.about = read_about(self.folder)
         try:
             self.augmentation = Augmentation(**self.about["augmentation"])
+            if not all(map(math.isfinite, np.hstack(astuple(self.augmentation)))):
+                raise ValueError("its augmentation has a value that is not a finite number")
             self._roots = [self.folder / root for root in self.about["image_roots"]]
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             raise ValueError(f"{self.folder / ABOUT_FILE} is damaged: {error}") from None
         if image_root is not None:
             self._roots = [Path(image_root).expanduser().resolve()]
@@ -79,8 +83,18 @@ class PreparedDataset:
 
     def image(self, index: int) -> Image.Image:
         frame = self._frame(index)
-        size = self._tables["cameras"][frame["camera"]]["size"]
-        return open_frame(self.find_images() / frame["image"].decode(), size)
+        path = self.find_images() / frame["image"].decode()
+        width, height = self._tables["cameras"][frame["camera"]]["size"]
+        try:
+            image = open_image(path)
+        except (ValueError, OSError) as error:
+            raise ValueError(f"Could not read {path}: {error}") from None
+        if image.size != (width, height):
+            raise ValueError(
+                f"{path} is {image.width}x{image.height}, and its labels are for {width}x{height}. "
+                "Use the dataset's original images."
+            )
+        return image
 
     def labels(self, index: int) -> Sample:
         """One frame's labels in its camera's frame, with no image."""
@@ -98,9 +112,8 @@ class PreparedDataset:
             labels.mesh_valid[side] = True
             if mesh["pose_valid"]:
                 pose = mesh["pose"].copy()
-                pose[0] = (
-                    Rotation.from_matrix(from_world[:, :3].copy()) * Rotation.from_rotvec(pose[0])
-                ).as_rotvec()
+                turn = Rotation.from_matrix(from_world[:, :3].copy())
+                pose[0] = (turn * Rotation.from_rotvec(pose[0])).as_rotvec()
                 labels.pose[side], labels.shape[side] = torch.tensor(pose), torch.tensor(mesh["shape"])
                 labels.pose_valid[side] = True
         if frame["object"] != ABSENT:
@@ -144,17 +157,3 @@ class PreparedDataset:
 
     def _frame(self, index: int) -> np.void:
         return self._tables["frames"][self._row(int(index))]
-
-
-def open_frame(path: Path, size: Sequence[int]) -> Image.Image:
-    """An image that has the width and height that its labels were made for."""
-    try:
-        image = open_image(path)
-    except (ValueError, OSError) as error:
-        raise ValueError(f"Could not read {path}: {error}") from None
-    if image.size != tuple(size):
-        raise ValueError(
-            f"{path} is {image.width}x{image.height}, and its labels are for {size[0]}x{size[1]}. "
-            "Use the dataset's original images."
-        )
-    return image

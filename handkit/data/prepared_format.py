@@ -4,14 +4,13 @@ A frame names rows of the other tables, so a hand that a hundred cameras saw is 
 Lengths are metres.
 """
 
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from handkit.data.sample import OBJECT_POINTS
-from handkit.files import refuse_if_larger
+from handkit.files import read_record
 
 FORMAT_VERSION = 1
 ABOUT_FILE = "dataset.json"
@@ -48,18 +47,12 @@ def read_about(folder: Path) -> dict[str, Any]:
             f"{folder} is not a prepared dataset: it has no {ABOUT_FILE}. "
             "Make one with python -m data_scripts.interhand, hic, fhb or obman."
         )
-    refuse_if_larger(path, 1)
+    about = read_record(path, FORMAT_VERSION, "Prepare the dataset again.")
     try:
-        about = json.loads(path.read_bytes())
-        version = about["format_version"]
-        if version == FORMAT_VERSION:
-            known = {key: about[key] for key in (*DESCRIBED, "image_roots", "checks")}
-            return known | {"rows": {table: about["rows"][table] for table in TABLES}}
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged or is not handkit's: {error!r}") from None
-    raise ValueError(
-        f"{path} has format {version!r}, and this handkit reads {FORMAT_VERSION}. Prepare the dataset again."
-    )
+        known = {key: about[key] for key in (*DESCRIBED, "image_roots", "checks")}
+        return known | {"rows": {table: about["rows"][table] for table in TABLES}}
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: {error!r}") from None
 
 
 def map_table(folder: Path, table: str, rows: int) -> np.ndarray:

@@ -17,6 +17,7 @@ import numpy as np
 from handkit.data.augment import Augmentation
 from handkit.data.prepared import PreparedDataset
 from handkit.data.prepared_format import ABOUT_FILE, ABSENT, FORMAT_VERSION, MAX_PATH_BYTES, TABLES
+from handkit.files import writing
 
 MISSING_FILE = "a file is missing"  # the one reason for skipping a frame that is not the dataset's own
 
@@ -116,11 +117,12 @@ def new_folder(out: Path) -> Iterator[Path]:
             f"{out} already exists and is kept as it is. Give a new folder, or delete it first."
         )
     partial = out.with_name(f".partial-{out.name}-{uuid.uuid4().hex[:8]}")
-    partial.mkdir(parents=True)
     try:
-        yield partial
-        if out.exists():
-            out.rmdir()  # fails, losing nothing, if another run has filled it meanwhile
-        partial.rename(out)
+        with writing(out, partial):
+            partial.mkdir(parents=True)
+            yield partial
+            if out.exists():
+                out.rmdir()  # fails, losing nothing, if another run has filled it meanwhile
+            partial.rename(out)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

@@ -1,44 +1,30 @@
 """From photos to reconstructions, and from those to files."""
 
 import hashlib
+import io
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO, get_args
 
 import numpy as np
-from PIL import Image, ImageOps, PngImagePlugin
+from PIL import Image, PngImagePlugin
 
 from handkit.data import Crop, open_image
-from handkit.data.images import to_srgb
 from handkit.dhanet import DHANet
 from handkit.experiments.finding import PRESENT, Which, find, look
 from handkit.experiments.hardware import Precision
 from handkit.experiments.inference import Predictor
 from handkit.experiments.models import Network, load_model
 from handkit.experiments.reconstruction import Reconstruction
-from handkit.files import atomic
+from handkit.files import atomic, writing
 
 Photo = str | Path | BinaryIO | Image.Image | np.ndarray
 Box = tuple[float, float, float, float]
-OUTPUT_SUFFIXES = (".png", ".npz", ".glb")
-PHOTO_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".heic",
-    ".heif",
-    ".avif",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".bmp",
-    ".gif",
-}
-SOURCE_TAG = (
-    "handkit-source"  # in each overlay: a hash of its photo's path, which marks it as ours to replace
-)
+PHOTO_SUFFIXES = ".jpg .jpeg .jfif .mpo .png .heic .heif .hif .avif .webp .tif .tiff .bmp .gif .dng"
+SOURCE_TAG = "handkit-source"  # in an overlay: a hash of its photo's path, which marks it as ours to replace
 
 
 def predict(
@@ -86,6 +72,7 @@ def predict_files(
     """
     predictor = _ready(model, mano, precision, hands)
     out.mkdir(parents=True, exist_ok=True)
+    inputs = {os.path.realpath(path) for path in paths}
     for given in paths:
         photos = _photos_in(given) if given.is_dir() else [given]
         if not photos:
@@ -93,7 +80,7 @@ def predict_files(
         for path in photos:
             try:
                 found = predict(path, predictor, box=box, hands=hands)
-                yield True, f"{path}: {found.summary} -> {_save(found, path, out)}"
+                yield True, f"{path}: {found.summary} -> {_save(found, path, out, inputs)}"
             except (OSError, ValueError) as error:
                 yield False, f"{path}: {getattr(error, 'strerror', None) or error}"
 
@@ -111,8 +98,6 @@ def _ready(
 
 
 def _as_image(photo: Photo) -> Image.Image:
-    if isinstance(photo, Image.Image):
-        return to_srgb(ImageOps.exif_transpose(photo))
     if not hasattr(photo, "shape"):
         return open_image(photo)
     array = np.asarray(photo)
@@ -120,7 +105,7 @@ def _as_image(photo: Photo) -> Image.Image:
         raise ValueError(
             f"An array photo is (height, width, 3) of uint8; got {array.shape} of {array.dtype}."
         )
-    return to_srgb(Image.fromarray(array))
+    return open_image(Image.fromarray(array))
 
 
 def _inside(box: Box, image: Image.Image) -> Crop:
@@ -134,27 +119,43 @@ def _inside(box: Box, image: Image.Image) -> Crop:
 
 def _photos_in(folder: Path) -> list[Path]:
     visible = (path for path in sorted(folder.iterdir()) if not path.name.startswith("."))
-    return [path for path in visible if path.suffix.lower() in PHOTO_SUFFIXES and not _source_of(path)]
+    return [
+        path for path in visible if path.suffix.lower() in PHOTO_SUFFIXES.split() and not _source_of(path)
+    ]
 
 
-def _save(found: Reconstruction, source: Path, out: Path) -> Path:
+def _save(found: Reconstruction, source: Path, out: Path, inputs: set[str]) -> Path:
+    """All three files are written before any is put in place, so a full disk leaves an earlier set whole."""
     tag = hashlib.sha256(os.fsencode(source.resolve())).hexdigest()
-    for number in count(1):
-        stem = source.stem if number == 1 else f"{source.stem}-{number}"
-        overlay, arrays, meshes = targets = [out / (stem + suffix) for suffix in OUTPUT_SUFFIXES]
-        if not any(map(os.path.lexists, targets)) or _source_of(overlay) == tag:
-            break
-    text = PngImagePlugin.PngInfo()
+    text, picture, arrays = PngImagePlugin.PngInfo(), io.BytesIO(), io.BytesIO()
     text.add_text(SOURCE_TAG, tag)
-    with atomic(overlay) as partial:
-        found.overlay().save(partial, pnginfo=text, compress_level=1)
-    with atomic(arrays) as partial:
-        np.savez(partial, allow_pickle=False, **found.arrays())
-    if found.present.any():
-        with atomic(meshes) as partial:
-            partial.write_bytes(found.glb())
-    else:
-        meshes.unlink(missing_ok=True)  # an earlier run's, which would now be wrong
+    found.overlay().save(picture, "PNG", pnginfo=text, compress_level=1)
+    np.savez(arrays, allow_pickle=False, **found.arrays())
+    contents = {".glb": found.glb()} if found.present.any() else {}
+    contents |= {".npz": arrays.getvalue(), ".png": picture.getvalue()}
+    overlay = _claim(out, source.stem, tag, inputs)
+    try:
+        with ExitStack() as files:
+            for suffix, content in contents.items():
+                files.enter_context(atomic(overlay.with_suffix(suffix))).write_bytes(content)
+    finally:
+        if not overlay.stat().st_size:  # claimed, and never filled
+            overlay.unlink()
+    if ".glb" not in contents:
+        overlay.with_suffix(".glb").unlink(missing_ok=True)  # an earlier run's, which would now be wrong
+    return overlay
+
+
+def _claim(out: Path, stem: str, tag: str, inputs: set[str]) -> Path:
+    """The photo's earlier overlay, or a new empty file, so that no other process can take the same name."""
+    for number in count(1):
+        overlay = out / (f"{stem}.png" if number == 1 else f"{stem}-{number}.png")
+        if _source_of(overlay) == tag and os.path.realpath(overlay) not in inputs:
+            break
+        if not any(os.path.lexists(overlay.with_suffix(suffix)) for suffix in (".npz", ".glb")):
+            with suppress(FileExistsError), writing(overlay, overlay):
+                overlay.touch(exist_ok=False)
+                break
     return overlay
 
 

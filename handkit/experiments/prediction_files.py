@@ -1,13 +1,6 @@
 """Score another method's predictions, from an .npz file or a folder of .npy files of any size.
 
-| Array                  | Shape          | Meaning                                                     |
-|------------------------|----------------|-------------------------------------------------------------|
-| `ids`                  | (n,)           | the dataset's ids, or image paths as text; in any order     |
-| `joints`               | (n, 2, 21, 3)  | regressed from `vertices` if left out                       |
-| `vertices`             | (n, 2, 778, 3) | needed for MPVPE and for the `eanet` protocol               |
-| `relative_translation` | (n, 3)         | left wrist minus right wrist; needed for MRRPE              |
-| `object_vertices`      | (n, any, 3)    | from the right hand's origin; needed for `hasson`           |
-
+The arrays are those of `NAMES`, with a row for each frame, as docs/real_data.md describes.
 Points are metres in the camera's orientation, right hand first. Each hand's origin can be anywhere.
 """
 
@@ -59,12 +52,9 @@ def evaluate_predictions(
     rows = _match(arrays.pop("ids"), data, path)
 
     def answer(_: Sample, indices: range) -> Prediction:
-        given = {
-            name: torch.from_numpy(array[rows[indices]].astype(np.float32)) for name, array in arrays.items()
-        }
-        parts = {
-            name: torch.full((len(indices), *shape), torch.nan) for name, shape in SHAPES.items()
-        } | given
+        given = {name: torch.from_numpy(arrays[name][rows[indices]].astype("f4")) for name in arrays}
+        blank = {name: torch.full((len(indices), *shape), torch.nan) for name, shape in SHAPES.items()}
+        parts = blank | given
         joints = given["joints"] if "joints" in given else hands.joint_regressor.cpu() @ given["vertices"]
         wrists, between = joints[:, :, WRIST, None], parts["relative_translation"]
         check_metres(torch.stack([0 * between, between], dim=1), "The predicted relative translations")
@@ -81,11 +71,7 @@ def evaluate_predictions(
 
     table = score(answer, data, protocol, hands)
     needs = {"mpvpe_mm": "vertices", "mrrpe_mm": "relative_translation"}
-    unknown = [
-        "penetration_mm",
-        "intersection_cm3",
-        *(key for key, name in needs.items() if name not in arrays),
-    ]
+    unknown = ["penetration_mm", "intersection_cm3", *(key for key in needs if needs[key] not in arrays)]
     return table.assign(**{column: np.nan for column in unknown if column in table})
 
 
@@ -98,7 +84,7 @@ def read_predictions(path: Path) -> dict[str, np.ndarray]:
             arrays = {file.stem: np.lib.format.open_memmap(file, "r") for file in files if file.exists()}
         else:
             arrays = _read_npz(path)
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, EOFError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(
             f"Could not read {path} as an .npz file or a folder of .npy files: {error}"
         ) from None

@@ -24,9 +24,7 @@ class Reconstruction:
     joints: Float[np.ndarray, "2 21 3"] = field(repr=False)
     relative_translation: Float[np.ndarray, "3"]  # left wrist minus right
     object_vertices: Float[np.ndarray, "642 3"] | None = field(repr=False)  # from the holding hand's wrist
-    camera: Float[np.ndarray, "2 3"] = field(
-        repr=False
-    )  # for each hand: pixels per metre, and its wrist's pixel
+    camera: Float[np.ndarray, "2 3"] = field(repr=False)  # pixels per metre, then the wrist's pixel
     faces: Int[np.ndarray, "2 1538 3"] = field(repr=False)
     crop: Crop
     image: Image.Image = field(repr=False)  # upright
@@ -63,20 +61,16 @@ class Reconstruction:
             pixels = (weak_perspective(mesh.vertices, self.camera[side]) + 0.5) * zoom - 0.5
             points = np.column_stack([pixels, mesh.vertices[:, 2] + self._wrist(side)[2]])
             light = 0.35 + 0.75 * (mesh.normals() @ [-0.3, -0.4, -0.87]).clip(0)[:, None]
-            drawn.append(
-                Mesh(points, mesh.faces, np.column_stack([mesh.colours * light, np.full(len(points), 0.8)]))
-            )
-        points, faces, colours = merge(drawn)
+            colours = np.column_stack([mesh.colours * light, np.full(len(points), 0.8)])
+            drawn.append(Mesh(points, mesh.faces, colours))
+        points, faces, colours = merge(drawn)[:3]
         low = points[:, :2].min(axis=0).clip(0, size).astype(int)
         width, height = (points[:, :2].max(axis=0).clip(0, size).astype(int) - low + 1).tolist()
         layer, _ = rasterise(points - [*low, 0], faces, (height, width), 255 * colours.clip(0, 1))
         patch = Image.fromarray(layer.astype(np.uint8))
         picture.paste(patch, tuple(low.tolist()), patch)
-        corners = [
-            (centre + sign * self.crop.side / 2) * zoom
-            for sign in (-1, 1)
-            for centre in (self.crop.x, self.crop.y)
-        ]
+        x, y, half = self.crop.x * zoom, self.crop.y * zoom, self.crop.side / 2 * zoom
+        corners = (x - half, y - half, x + half, y + half)
         ImageDraw.Draw(picture).rectangle(corners, outline="white", width=max(size) // 600 + 1)
         return picture
 
@@ -94,24 +88,14 @@ class Reconstruction:
 
     def _parts(self) -> list[tuple[str, int, Mesh]]:
         """Each mesh's name, the hand whose wrist it is measured from, and the mesh."""
-        parts = [
-            (
-                f"{SIDES[side]} hand",
-                side,
-                _painted(self.vertices[side], close_wrist(self.faces[side]), HAND_COLOURS[side]),
-            )
-            for side in (RIGHT, LEFT)
-            if self.present[side]
-        ]
+        parts = []
+        for side in np.flatnonzero(self.present).tolist():
+            hand = _painted(self.vertices[side], close_wrist(self.faces[side]), HAND_COLOURS[side])
+            parts.append((f"{SIDES[side]} hand", side, hand))
         if parts and self.object_vertices is not None:
             side, faces = parts[0][1], sphere()[1].numpy()
-            parts.append(
-                (
-                    "object",
-                    side,
-                    _painted(self.object_vertices, faces if side == RIGHT else faces[:, ::-1], OBJECT_COLOUR),
-                )
-            )
+            held = _painted(self.object_vertices, faces if side == RIGHT else faces[:, ::-1], OBJECT_COLOUR)
+            parts.append(("object", side, held))
         return parts
 
     def _wrist(self, side: int) -> np.ndarray:

@@ -1,7 +1,8 @@
 """A training run's folder: its config from the start, a checkpoint while it runs, and the model at the end."""
 
+import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,10 @@ from handkit.experiments.models import (
     write_config,
     write_weights,
 )
-from handkit.files import atomic
+from handkit.files import atomic, refuse_if_larger
 
 HISTORY_FILE, LOCK_FILE = "history.csv", ".lock"
+MAX_CHECKPOINT_MEGABYTES = 12_000  # the largest weights, and Adam's two moments for each
 
 
 @contextmanager
@@ -64,17 +66,19 @@ def write_checkpoint(folder: Path, state: dict[str, Any]) -> None:
         try:
             torch.save(state, file)
         except RuntimeError as error:  # PyTorch hides a full disk behind an error of its own
-            raise OSError(f"Could not write a checkpoint in {folder}: {error.__context__ or error}") from None
+            raise error.__context__ or error from None
 
 
 def read_checkpoint(folder: Path) -> dict[str, Any] | None:
     path = folder / CHECKPOINT_FILE
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True) if path.exists() else None
-    except Exception as error:  # a damaged file can raise nearly anything
-        raise ValueError(
-            f"{path} is damaged ({type(error).__name__}). Delete it to start the run again."
-        ) from None
+    if not path.exists():
+        return None
+    refuse_if_larger(path, MAX_CHECKPOINT_MEGABYTES)
+    with path.open("rb") as file, suppress(Exception):  # a damaged file can raise nearly anything
+        if zipfile.ZipFile(file).testzip() is None:  # PyTorch writes checksums, and does not read them
+            file.seek(0)
+            return torch.load(file, map_location="cpu", weights_only=True)
+    raise ValueError(f"{path} is truncated or damaged. Copy it again, or delete it to start the run again.")
 
 
 def finish(folder: Path, model: Network, history: pd.DataFrame) -> None:
@@ -85,4 +89,11 @@ def finish(folder: Path, model: Network, history: pd.DataFrame) -> None:
 
 
 def read_history(folder: str | Path) -> pd.DataFrame:
-    return pd.read_csv(Path(folder) / HISTORY_FILE)
+    path = Path(folder) / HISTORY_FILE
+    with suppress(ValueError):
+        history = pd.read_csv(path).dropna(how="all", ignore_index=True).apply(pd.to_numeric)
+        if {"images_seen", "loss"} <= set(history) and 0 < history["loss"].count() == len(history):
+            return history.astype({"images_seen": int})
+    raise ValueError(
+        f"{path} is damaged: it needs its header, then rows of numbers with commas between them."
+    )

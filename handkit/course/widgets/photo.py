@@ -13,19 +13,17 @@ from handkit.viz.style import bundle
 
 
 def reconstruction_figure(found: Reconstruction, title: str) -> go.Figure:
-    traces = [
-        mesh_trace(
-            mesh.vertices, mesh.faces, "rgb({:.0f},{:.0f},{:.0f})".format(*255 * mesh.colours[0]), name
-        )
-        for name, mesh in found.meshes().items()
-    ]
+    traces = []
+    for name, mesh in found.meshes().items():
+        colour = "rgb({:.0f},{:.0f},{:.0f})".format(*255 * mesh.colours[0])
+        traces.append(mesh_trace(mesh.vertices, mesh.faces, colour, name))
     return scene(traces, title)
 
 
 def photo_upload() -> ipywidgets.VBox:
     """A file button, a choice of network and of hands, and the result. The photo is held in memory only."""
     upload = ipywidgets.FileUpload(
-        accept="image/*,.heic", description="Choose a photo", layout={"width": "170px"}
+        accept="image/*,.heic,.heif", description="Choose a photo", layout={"width": "170px"}
     )
     network = ipywidgets.Dropdown(options={"EANet: bare hands": "eanet", "DHANet: a held object": "dhanet"})
     hands = ipywidgets.Dropdown(options=["auto", "right", "left", "both"], description="hands")
