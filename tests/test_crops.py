@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from handkit.data import Crop, crop_image, crop_labels
+from handkit.data import Crop, crop_image, crop_labels, project
 from handkit.scenes import HandScenes
 
 crops = st.builds(
@@ -65,6 +65,18 @@ def test_labels_follow_the_pixels_and_the_pose_follows_the_mesh(labels, hands, c
     np.testing.assert_allclose(cropped.joints_px, expected[::-1] if crop.flip else expected, atol=2e-3)
     posed = hands(cropped.pose[None], cropped.shape[None]).vertices[0]
     torch.testing.assert_close(posed, cropped.vertices - cropped.joints[:, :1], atol=1e-5, rtol=0)
+
+
+@given(crops, st.integers(0, 99))
+def test_a_flip_swaps_every_mask_and_an_object_follows_the_pixels(labels, crop, seed):
+    rng, masks = np.random.default_rng(seed), ("present", "joints_valid", "mesh_valid", "pose_valid")
+    drawn = {name: torch.tensor(rng.random(getattr(labels, name).shape) < 0.5) for name in masks}
+    labels = labels._replace(**drawn, object_points=labels.vertices[0, :600])
+    cropped = crop_labels(labels, crop, 128)
+    for name, mask in drawn.items():
+        assert torch.equal(getattr(cropped, name), mask.flip(0) if crop.flip else mask)
+    expected = moved(crop.matrix(128), project(labels.object_points, labels.camera))
+    np.testing.assert_allclose(project(cropped.object_points, cropped.camera), expected, atol=2e-3)
 
 
 @pytest.mark.parametrize("box", [(0, 0, 0, 10), (0, 0, 10, -1), (float("nan"), 0, 10, 10)])
