@@ -121,11 +121,10 @@ def prepare(
             joints = read_rows(skeletons / name / "skeleton.txt", 63)
             if not joints:
                 writer.skipped["the skeleton file is empty"] += _count_images(images / name)
-            for frame in _frames(
-                name, joints, poses / name / "object_pose.txt", models[_object_of(name)], writer
-            ):
+            model = models[_object_of(name)]
+            for frame in _frames(name, joints, poses / name / "object_pose.txt", model, writer):
                 in_model = transform(frame.joints, np.linalg.inv(frame.to_world))
-                if load(frame.model)[0].query(in_model)[0].min() > contact_mm / 1000:
+                if load(model)[0].query(in_model)[0].min() > contact_mm / 1000:
                     writer.skipped["the hand does not touch the object"] += 1
                 elif transform(frame.joints, FROM_WORLD)[:, 2].min() <= 0:
                     writer.skipped["a joint is behind the camera"] += 1

@@ -51,7 +51,6 @@ def write_meshes(
                 gap = np.linalg.norm((posed.joints + wrist).numpy() - joints[part, side], axis=-1)
                 gaps.extend(gap.mean(axis=1)[labelled[part, side]])
     if gaps:
-        writer.checks["median gap from fits to annotated joints, mm"] = round(
-            1000 * float(np.median(gaps)), 1
-        )
+        median_mm = round(1000 * float(np.median(gaps)), 1)
+        writer.checks["median gap from fits to annotated joints, mm"] = median_mm
     return rows

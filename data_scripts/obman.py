@@ -110,9 +110,8 @@ def prepare(
                     joints_valid=True,
                 )
         writer.checks["largest gap from projected joints to coords_2d, px"] = round(worst_px, 2)
-        writer.checks["objects read from surface_points.pkl"] = sum(
-            model.suffix == ".pkl" for model in set(models.values())
-        )
+        pickled = {model for model in models.values() if model.suffix == ".pkl"}
+        writer.checks["objects read from surface_points.pkl"] = len(pickled)
     return PreparedDataset(out)
 
 

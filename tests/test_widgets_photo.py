@@ -2,6 +2,7 @@ import io
 from datetime import datetime
 
 from PIL import Image
+from test_images import CLEAN, saved
 
 from handkit.course.widgets.photo import photo_upload
 from handkit.scenes import HandScenes
@@ -28,6 +29,10 @@ def test_an_upload_is_drawn_and_a_bad_one_is_explained():
     assert drawn() == ["left hand"]
     network.value = "dhanet"
     assert drawn() == ["left hand", "object"]
+
+    (exif := Image.Exif())[0x0112] = 6
+    send("IMG_1.HEIC", saved(Image.fromarray(CLEAN), "HEIF", exif=exif.tobytes()).read())
+    assert Image.open(io.BytesIO(overlay.value)).size == (48, 64)
 
     send("<b>notes.txt", b"not a photo")
     assert status.value.startswith("&lt;b&gt;notes.txt: it is damaged")

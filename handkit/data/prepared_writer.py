@@ -80,9 +80,8 @@ def write_dataset(
         roots.insert(0, Path(os.path.relpath(roots[0], out.resolve())).as_posix())
     with new_folder(out) as partial:
         with ExitStack() as files:
-            writer = Writer(
-                {table: files.enter_context((partial / f"{table}.npy").open("wb")) for table in TABLES}
-            )
+            opened = {table: files.enter_context((partial / f"{table}.npy").open("wb")) for table in TABLES}
+            writer = Writer(opened)
             yield writer
             writer.write_headers()
         skipped = dict(sorted((+writer.skipped).items()))

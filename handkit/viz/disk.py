@@ -46,7 +46,6 @@ def disk(traces: Sequence[go.Scatter], title: str = "") -> go.Figure:
         type="circle", x0=-1, y0=-1, x1=1, y1=1, fillcolor="#f3f7fa", line_width=1.5, layer="below"
     )
     axis = {"range": [-1.05, 1.05], "constrain": "domain", "showgrid": False, "zeroline": False, "dtick": 0.5}
-    figure.update_xaxes(axis, title="x (ball radii)").update_yaxes(
-        axis, title="y (ball radii)", scaleanchor="x"
-    )
+    figure.update_xaxes(axis, title="x (ball radii)")
+    figure.update_yaxes(axis, title="y (ball radii)", scaleanchor="x")
     return styled(figure.update_layout(title=title, height=470))
