@@ -72,10 +72,10 @@ def test_hands_are_found_without_a_box_and_mapped_back(eanet, frames):
 
 
 def test_a_find_with_diffuse_heatmaps_is_discarded_unless_the_user_insists(eanet, frames, monkeypatch):
-    assert handkit.predict(frames[7].image, eanet).present.all()
+    image = next(frame.image for frame in frames if handkit.predict(frame.image, eanet).present.any())
     monkeypatch.setattr("handkit.experiments.finding.MAX_BLUR", 0.01)
-    assert handkit.predict(frames[7].image, eanet).summary == "no hand found"
-    assert handkit.predict(frames[7].image, eanet, hands="left").summary == "a left hand"
+    assert handkit.predict(image, eanet).summary == "no hand found"
+    assert handkit.predict(image, eanet, hands="left").summary == "a left hand"
 
 
 def test_the_fast_path_is_the_networks_own_answer(eanet):

@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -25,7 +25,7 @@ MISSING_FILE = "a file is missing"  # the one reason for skipping a frame that i
 class Writer:
     """Appends rows to the tables of `prepared_format`."""
 
-    def __init__(self, files: dict[str, BinaryIO]) -> None:
+    def __init__(self, files: Mapping[str, BinaryIO]) -> None:
         self.rows = dict.fromkeys(TABLES, 0)
         self.skipped: Counter[str] = Counter()  # frames, by reason
         self.checks: dict[str, float] = {}  # figures by which a user can judge the labels
