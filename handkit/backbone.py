@@ -8,6 +8,7 @@ from jaxtyping import Float
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from handkit.constants import constant
 from handkit.winograd import use_winograd
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -15,7 +16,7 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 @dataclass(frozen=True)
 class BackboneConfig:
-    name: Literal["resnet18", "resnet50"] = "resnet18"
+    name: Literal["resnet18", "resnet34", "resnet50"] = "resnet18"
     stages: int = 4  # each after the first halves the map: 3 stages turn 128 px into 8x8, and 4 turn 256 px
     frozen_stages: int = 0  # these, and the stem before them, keep their weights and need no backward pass
     # How pixels from 0 to 1 are standardised: not at all, by ImageNet's statistics, or by each crop's own.
@@ -50,7 +51,7 @@ class Backbone(nn.Module):
     def frozen_maps(self, pixels: Float[Tensor, "batch 3 size size"]) -> list[Tensor]:
         """The first half of `forward`, which two backbones of one kind can share."""
         if self.config.normalise == "imagenet":
-            mean, std = pixels.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[..., None, None]
+            mean, std = constant((IMAGENET_MEAN, IMAGENET_STD), pixels.device)[..., None, None]
             pixels = (pixels - mean) / std
         elif self.config.normalise == "crop":  # a dim photo then looks like a bright one
             std, mean = torch.std_mean(pixels[..., ::4, ::4], dim=(1, 2, 3), keepdim=True)

@@ -79,12 +79,13 @@ def predict(
 def train(
     out: Path,
     model: Literal["eanet", "dhanet"] = "eanet",
-    preset: Literal["class", "paper", "released"] = "class",
+    preset: Literal["class", "photo", "paper", "released"] = "class",
     data: str = "any",
     images: int | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
+    echoes: int | None = None,
     seed: int = 0,
     stages: int | None = None,
     variant: str | None = None,
@@ -98,12 +99,13 @@ def train(
     Args:
         out: The run's folder.
         model: The network.
-        preset: Its size and recipe: for a laptop, as in the paper, or as in EANet's released code.
+        preset: Its size and recipe: for a laptop, or those of the shipped eanet, the paper or EANet's released code.
         data: any or frontal for synthetic scenes, or a prepared dataset's folder.
-        images: How many images to train on. This and the next three default to the preset's recipe.
+        images: How many images to train on. This and the next four default to the preset's recipe.
         epochs: How many passes over the data, instead of --images.
         batch_size: Over all processes.
         learning_rate: At its peak.
+        echoes: How often each batch is shown, turned anew, from 1 to 8. It keeps a fast GPU fed.
         seed: Of the first weights, the order of the images and their augmentation.
         stages: EANet's number of adaptation stages (Table S1).
         variant: DHANet's graph stage (Table 8): baseline, dgcnn, chebconv, printed, stabilised, no_graph, flat or
@@ -118,7 +120,14 @@ def train(
     if (variant if model == "eanet" else stages) is not None:
         raise ValueError("--stages is for eanet, and --variant is for dhanet.")
     recipe = _recipe(
-        model, preset, images, epochs, batch_size=batch_size, learning_rate=learning_rate, seed=seed
+        model,
+        preset,
+        images,
+        epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        echoes=echoes,
+        seed=seed,
     )
     presets: dict[str, Any] = eanet.PRESETS if model == "eanet" else dhanet.PRESETS
     network = experiments.new_model(
@@ -187,13 +196,15 @@ def ablate(
     table: Literal["table-s1", "table-8"],
     /,
     out: Path,
-    preset: Literal["class", "paper", "released"] = "class",
+    preset: Literal["class", "photo", "paper", "released"] = "class",
     data: str = "any",
     test_data: str | None = None,
     variants: tuple[str, ...] = (),
     seeds: int = 3,
     images: int | None = None,
     batch_size: int | None = None,
+    echoes: int | None = None,
+    together: int = 1,
     count: int | None = None,
     protocol: Literal["eanet", "internet", "hasson"] | None = None,
     mano: Path | None = None,
@@ -212,6 +223,8 @@ def ablate(
         seeds: How many runs of each variant.
         images: How many images each run trains on. By default the preset's recipe.
         batch_size: By default the preset's recipe.
+        echoes: How often each batch is shown, turned anew, from 1 to 8. By default the preset's recipe.
+        together: How many variants train at once. More is quicker on a GPU, and takes more of its memory.
         count: How many test frames: by default 1,000 synthetic scenes, or all of a prepared dataset.
         protocol: By default that of the table's paper.
         mano: The folder of MANO's files, to use it instead of the open hand.
@@ -225,7 +238,7 @@ def ablate(
     from handkit import HandModel, dhanet, eanet, experiments
 
     network, objects = ("dhanet", True) if table == "table-8" else ("eanet", False)
-    recipe = _recipe(network, preset, images, None, batch_size=batch_size)
+    recipe = _recipe(network, preset, images, None, batch_size=batch_size, echoes=echoes)
     rows = (
         experiments.table_8(dhanet.PRESETS[preset])
         if objects
@@ -237,7 +250,13 @@ def ablate(
     sources = _open(data, "train", hands, objects), _open(test_data or data, "test", hands, objects, count)
     options: dict[str, Any] = {"protocol": protocol, "mano": mano, "precision": precision, "workers": workers}
     sweep = experiments.ablate(
-        {name: rows[name] for name in variants or rows}, *sources, recipe, out, seeds=range(seeds), **options
+        {name: rows[name] for name in variants or rows},
+        *sources,
+        recipe,
+        out,
+        seeds=range(seeds),
+        together=together,
+        **options,
     )
     stem = out / table.replace("-", "_")
     sweep.export(stem)

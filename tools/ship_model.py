@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pandas as pd
-import torch
 import tyro
 
 from handkit.dhanet import DHANet
@@ -16,9 +15,7 @@ def main(run: Path, /) -> None:
     record = read_config(run)
     folder = SHIPPED / record["network"]
     folder.mkdir(parents=True, exist_ok=True)
-    write_weights(
-        folder, load_model(run), torch.float16
-    )  # half the size; the scores below are of these weights
+    write_weights(folder, load_model(run), compact=True)  # the scores below are of these weights
     write_config(folder, record)
     runs.read_history(run).to_csv(folder / runs.HISTORY_FILE, index=False, float_format="%.6g")
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import roma
-import torch
 from jaxtyping import Float, UInt8
 from PIL import Image
 
@@ -71,19 +70,27 @@ def crop_image(image: Image.Image, crop: Crop, size: int) -> UInt8[np.ndarray, "
 
 
 def crop_labels(sample: Sample, crop: Crop, size: int) -> Sample:
-    """One sample's labels as a camera that saw only the crop would have them. A flip swaps the hands."""
-    turn = torch.tensor(crop.turn(), dtype=torch.float32)
-    camera = torch.tensor(crop.matrix(size) @ sample.camera.numpy() @ crop.turn().T, dtype=torch.float32)
-    pose = sample.pose.clone()
+    """The labels as a camera that saw only the crop would have them. A flip swaps the hands."""
+    turn, matrix = sample.camera.new_tensor(np.array([crop.turn(), crop.matrix(size)]))
+    sample = sample._replace(camera=matrix @ sample.camera @ turn.T)
     if crop.degrees:
-        roll = torch.tensor([0, 0, math.radians(crop.degrees)]).expand(2, 3)
-        pose[:, 0] = roma.rotvec_composition([roll, pose[:, 0]]) * sample.pose_valid[:, None]
-    sample = sample._replace(
-        camera=camera,
-        joints=sample.joints @ turn.T,
-        vertices=sample.vertices @ turn.T,
-        object_points=sample.object_points @ turn.T,
-        pose=pose * torch.tensor(MIRROR_AXIS_ANGLE) if crop.flip else pose,
-    )
+        pose = sample.pose.clone()
+        roll = pose.new_tensor([0, 0, math.radians(crop.degrees)]).expand_as(pose[..., 0, :])
+        pose[..., 0, :] = roma.rotvec_composition([roll, pose[..., 0, :]]) * sample.pose_valid[..., None]
+        sample = sample._replace(pose=pose)
+    if crop.degrees or crop.flip:
+        points = ("joints", "vertices", "object_points")
+        sample = sample._replace(**{name: getattr(sample, name) @ turn.T for name in points})
+    if not crop.flip:
+        return sample
+    sample = sample._replace(pose=sample.pose * sample.pose.new_tensor(MIRROR_AXIS_ANGLE))
     per_hand = ("present", "joints", "joints_valid", "vertices", "mesh_valid", "pose", "shape", "pose_valid")
-    return sample._replace(**{name: getattr(sample, name).flip(0) for name in per_hand if crop.flip})
+    return sample._replace(**{name: getattr(sample, name).flip(sample.present.ndim - 1) for name in per_hand})
+
+
+def turned(sample: Sample, quarters: int, flip: bool) -> Sample:
+    """Crops and their labels after clockwise quarter turns, and then perhaps a mirror. No pixel is lost."""
+    size = sample.image.shape[-2]
+    image = sample.image.rot90(-quarters, dims=(-3, -2))
+    crop = Crop((size - 1) / 2, (size - 1) / 2, size, 90 * quarters, flip)
+    return crop_labels(sample, crop, size)._replace(image=(image.flip(-2) if flip else image).contiguous())

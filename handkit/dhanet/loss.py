@@ -15,7 +15,6 @@ from handkit.dhanet.encoder import Features
 from handkit.hands.skeleton import RIGHT, WRIST
 from handkit.heatmaps import cell_entropy
 from handkit.metrics.objects import chamfer
-from handkit.scenes.objects import sphere
 
 TYPICAL_ERROR = 0.02  # metres; squared errors are divided by it, so one set of weights suits both kinds
 
@@ -26,13 +25,13 @@ def dhanet_terms(
     presence_logit: Tensor,
     batch: Sample,
     config: DHANetConfig,
+    faces: Tensor,
 ) -> dict[str, Tensor]:
     wrist, has_hand = batch.joints[:, RIGHT, WRIST, None], batch.joints_valid[:, RIGHT, WRIST]
     joints_valid, has_object = batch.joints_valid[:, RIGHT] & has_hand[:, None], batch.object_valid & has_hand
     surface = batch.object_points - wrist
     centre = surface.mean(dim=1)
     radius = (surface - centre[:, None]).norm(dim=-1).amax(dim=1, keepdim=True)
-    faces = sphere()[1].to(wrist.device)
 
     def error(predicted: Tensor, true: Tensor, valid: Tensor) -> Tensor:
         difference = predicted - true

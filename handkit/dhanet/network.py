@@ -14,6 +14,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from handkit.backbone import check_pixels
+from handkit.constants import constant
 from handkit.data import Losses, Prediction, Sample
 from handkit.data.prediction import fit_camera, weak_perspective
 from handkit.dhanet.config import PRESETS, DHANetConfig
@@ -23,9 +24,7 @@ from handkit.dhanet.encoder import Encoder, Features
 from handkit.dhanet.graph_stage import GraphStage
 from handkit.dhanet.ihgc import IHGC
 from handkit.dhanet.loss import dhanet_terms
-from handkit.dhanet.poincare import mesh_to_tangent
 from handkit.hands import RIGHT, HandModel
-from handkit.hands.skeleton import MIRROR_POINT
 from handkit.heatmaps import blur
 from handkit.scenes.objects import sphere
 
@@ -44,6 +43,7 @@ class DHANet(nn.Module):
     """
 
     origin = "unseeded"  # where the first weights came from, which a run records
+    object_faces: Tensor
     output_layers = ("heatmap", "answer")  # see `Recipe.optimisers`
 
     def __init__(
@@ -54,6 +54,7 @@ class DHANet(nn.Module):
             raise ValueError(f"DHANet's presets are {', '.join(PRESETS)}; got {config!r}.")
         self.config = config = PRESETS[config] if isinstance(config, str) else config
         self.hands = hands or HandModel()
+        self.register_buffer("object_faces", sphere()[1].clone(), persistent=False)
         self.hand_encoder, self.object_encoder = Encoder(config, pretrained), Encoder(config, pretrained)
         self.object_encoder.backbone.drop_frozen()  # they would repeat the hand branch's exactly
         width, deep_channels = self.hand_encoder.width, self.hand_encoder.backbone.channels[-1]
@@ -104,16 +105,17 @@ class DHANet(nn.Module):
         centre = meshes[0].mean(dim=1, keepdim=True)
         inputs = [own.pooled for own in features]
         for branch, (graph, mesh) in enumerate(zip(self.graphs, meshes, strict=False)):
-            # A diverged decoder should be reported as that, and not as a mesh in millimetres.
-            tangent = mesh_to_tangent(
-                (mesh - centre).nan_to_num().clamp(-1, 1), torch.zeros_like(centre), self.config.mesh_scale
-            )
+            tangent = (
+                mesh - centre
+            ).nan_to_num() * self.config.mesh_scale  # `mesh_to_tangent`, without its check
             found = graph(tangent, weak_perspective(mesh, camera), features[branch], features[1 - branch])
             inputs[branch] = torch.cat([inputs[branch], found], dim=1)
         return inputs
 
     def losses(self, output: DHANetOutput, batch: Sample) -> Losses:
-        terms = dhanet_terms(output.decoded, output.features, output.presence_logit, batch, self.config)
+        terms = dhanet_terms(
+            output.decoded, output.features, output.presence_logit, batch, self.config, self.object_faces
+        )
         return Losses(terms, {f"clipped/{name}": share for name, share in self.clipped().items()})
 
     def clipped(self) -> dict[str, Tensor]:
@@ -132,7 +134,7 @@ class DHANet(nn.Module):
 
 def _right_hand_only(presence: Tensor, hand: DecodedHand, held: DecodedObject, camera: Tensor) -> Prediction:
     """The left hand is marked absent, and its slots hold a mirror image."""
-    mirror = torch.stack([camera.new_ones(3), camera.new_tensor(MIRROR_POINT)])[:, None]
+    mirror = constant(((1, 1, 1), (-1, 1, 1)), camera.device)[:, None]
     return Prediction(
         presence=torch.stack([presence, torch.zeros_like(presence)], dim=1),
         vertices=hand.vertices[:, None] * mirror,

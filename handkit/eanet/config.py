@@ -1,4 +1,4 @@
-"""EANet's settings and its three presets."""
+"""EANet's settings and its presets."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -53,6 +53,9 @@ class EANetConfig:
     interaction: Literal["eablock", "none", "cross_attention"] = "eablock"  # the last two are controls
     presence: bool = True  # an output that says which hands are in the crop
     anchored: bool = False  # lean pose, camera and translation on the heatmap's joints; see `HandHead`
+    centred: bool = (
+        False  # if anchored, learn the step between the hands' centres, and not between their wrists
+    )
     loss: LossWeights = LossWeights()
 
     @property
@@ -61,24 +64,34 @@ class EANetConfig:
 
 
 _SMALL = replace(RELEASED_TRANSFORMER, width=96, heads=2, depth=1, mlp_ratio=2, closing_linears=False)
+_WIDE = replace(_SMALL, width=192, heads=3)
+_CLASS = EANetConfig(
+    backbone=BackboneConfig("resnet18", stages=3, frozen_stages=1, normalise="crop"),
+    fuseformer=_SMALL,
+    joint_transformer=_SMALL,
+    heatmap=HeatmapGrid(cell_px=16, first_cell_px=7.5, depth_span=0.4),
+    anchored=True,
+    centred=True,
+    loss=LossWeights(
+        joints=30,
+        mesh=0,
+        pose=0,
+        shape=0.05,
+        relative_translation=5,
+        projection=0,
+        presence=0.5,
+        heatmap_cells=0.5,
+        rotations=1,
+    ),
+)
 PRESETS = {
-    "class": EANetConfig(
-        backbone=BackboneConfig("resnet18", stages=3, frozen_stages=1, normalise="crop"),
-        fuseformer=_SMALL,
-        joint_transformer=_SMALL,
-        heatmap=HeatmapGrid(cell_px=16, first_cell_px=7.5, depth_span=0.4),
-        anchored=True,
-        loss=LossWeights(
-            joints=30,
-            mesh=0,
-            pose=0,
-            shape=0.05,
-            relative_translation=5,
-            projection=0,
-            presence=0.5,
-            heatmap_cells=0.5,
-            rotations=1,
-        ),
+    "class": _CLASS,
+    "photo": replace(  # the shipped model: as large as fits in 15 MB
+        _CLASS,
+        backbone=replace(_CLASS.backbone, name="resnet34"),
+        fuseformer=_WIDE,
+        joint_transformer=replace(_WIDE, depth=4),
+        loss=replace(_CLASS.loss, relative_translation=10),
     ),
     "paper": EANetConfig(),
     "released": EANetConfig(

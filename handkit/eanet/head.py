@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from handkit.constants import constant
 from handkit.eanet.attention import Transformer
 from handkit.eanet.config import EANetConfig
 from handkit.eanet.eablock import pointwise
@@ -51,7 +52,7 @@ class HandHead(nn.Module):
         if self.bones:
             where = standardise(where)
             tokens = tokens + self.bones(
-                torch.cat([where, 2 * (where - where[:, (0, *PARENTS[1:]), :])], dim=-1)
+                torch.cat([where, 2 * (where - where[:, constant((0, *PARENTS[1:]), where.device)])], dim=-1)
             )
         flat = torch.cat([self.transformer(tokens), where], dim=-1).flatten(1)
         pooled = features.float().mean(dim=(2, 3))

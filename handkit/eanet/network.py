@@ -9,6 +9,7 @@ Design choices:
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
@@ -32,7 +33,7 @@ class EANetOutput(NamedTuple):
 
 
 class EANet(nn.Module):
-    """`config` is a preset's name (`class`, `paper`, `released`) or an `EANetConfig`.
+    """`config` is a preset's name (`class`, `photo`, `paper`, `released`) or an `EANetConfig`.
 
     `pretrained` starts the backbone from ImageNet weights. The rest starts at random.
     """
@@ -94,7 +95,13 @@ class EANet(nn.Module):
             scale, wrist_cell = raw[..., :1], raw[..., :1] * hands.wrist[..., :2] + raw[..., 1:]
             return torch.cat([scale * grid.cell_px, grid.to_px(wrist_cell)], -1), translation
         # Anchored: the heatmap already says where each hand is, so only a correction is left to learn.
-        camera = fit_camera(hands.joints, grid.to_px(heads.heatmap_joints[..., :2])).detach()
+        pixels = grid.to_px(heads.heatmap_joints[..., :2]).detach()
+        joints = hands.joints.detach()
+        camera = fit_camera(joints, pixels)
         scale = camera[..., :1].mean(dim=1).clamp(min=self.config.image_size)  # a crop spans at most a metre
-        across = (camera[:, LEFT, 1:] - camera[:, RIGHT, 1:]) / scale
-        return camera, nn.functional.pad(across, (0, 1)) + 0.1 * translation
+        wrists = F.pad(camera[..., 1:] / scale[:, None], (0, 1))
+        if (
+            self.config.centred
+        ):  # hands that touch have their centres at about one depth, but not their wrists
+            wrists = F.pad(pixels.mean(dim=2) / scale[:, None], (0, 1)) - joints.mean(dim=2)
+        return camera, wrists[:, LEFT] - wrists[:, RIGHT] + 0.1 * translation

@@ -4,8 +4,9 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, replace
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +17,22 @@ from filelock import FileLock, Timeout
 
 from handkit import dhanet, eanet
 from handkit.data import Source
-from handkit.experiments import distributed
+from handkit.experiments import distributed, gpu, runs
+from handkit.experiments.batches import Feed
 from handkit.experiments.comparison import Sweep
 from handkit.experiments.evaluation import Protocol, default_protocol
 from handkit.experiments.measures import measure
-from handkit.experiments.models import Network, check_data, describe, new_model
+from handkit.experiments.models import Network, check_data, describe, new_model, settings
 from handkit.experiments.recipes import Recipe
 from handkit.experiments.sources import check_protocol
-from handkit.experiments.training import train
+from handkit.experiments.training import training_steps
 from handkit.files import atomic
 
 Variant = (
     eanet.EANetConfig | dhanet.DHANetConfig | Callable[[int], Network]
 )  # a config, or from a seed to a network
 SCORES_VERSION = 1
+MAX_REMEMBERED = 2000  # test frames, of up to 220 kB each
 
 
 def table_s1(base: eanet.EANetConfig = eanet.PRESETS["class"]) -> dict[str, Variant]:
@@ -59,13 +62,16 @@ def ablate(
     seeds: Sequence[int] = (0, 1, 2),
     protocol: Protocol | None = None,
     mano: str | Path | None = None,
+    together: int = 1,
+    workers: int | None = None,
     **training: Any,
 ) -> Sweep:
     """Train and score every variant with every seed. Other keywords go to `train`.
 
     With one seed, all variants see the same images in the same order. Each run's folder is named by a hash of
     its name, layers, config, data and recipe, so a repeated call reuses just the runs that match. Processes that
-    make the same call share the work, and each returns the whole sweep.
+    make the same call share the work, and each returns the whole sweep. `together` variants train at once on
+    the same batches, which is several times quicker on a GPU that has the memory.
     """
     if not variants or not seeds or len(set(seeds)) < len(seeds):
         raise ValueError(
@@ -73,38 +79,70 @@ def ablate(
         )
     if distributed.start().num_processes > 1:
         raise ValueError("An ablation shares out whole runs. Start it once for each GPU, without a launcher.")
-    folder = Path(out).expanduser()
+    if together < 1:
+        raise ValueError(f"At least 1 variant must train at a time; got together={together}.")
+    device, folder = distributed.start().device, Path(out).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
     results: dict[tuple[str, int], Path] = {}
 
-    def run(name: str, seed: int, wait: bool) -> None:
-        model, seeded = _build(variants[name], seed, mano), replace(recipe, seed=seed)
-        chosen = protocol or default_protocol(model)
-        check_data(model, test_data)
-        check_protocol(test_data, chosen)
-        key = _digest(name, repr(model), describe(model, data=train_data.describe(), recipe=asdict(seeded)))
-        run_folder = folder / f"{re.sub('[^a-z0-9]+', '-', name.lower())[:40].strip('-')}-seed{seed}-{key}"
-        scores = run_folder / f"scores-{_digest(SCORES_VERSION, test_data.describe(), chosen)}.npz"
-        with FileLock(folder / f".{key}.lock", timeout=-1 if wait else 0):
-            if not scores.exists():
-                print(f"{name}, seed {seed}", flush=True)
-                history = train(model, train_data, seeded, run_folder, **training)
-                errors, per_frame = measure(model, test_data, chosen)
+    tests: Any = _Remembered(test_data) if len(test_data) <= MAX_REMEMBERED else test_data
+
+    def run(seed: int, wait: bool) -> int:
+        """Do up to `together` of this seed's runs, and say how many it took on."""
+        feed, mine = Feed(train_data, replace(recipe, seed=seed), workers), []
+        with ExitStack() as locks:
+            for name in (name for name in variants if (name, seed) not in results and len(mine) < together):
+                model = _build(variants[name], seed, mano)
+                chosen = protocol or default_protocol(model)
+                check_data(model, test_data)
+                check_protocol(test_data, chosen)
+                key = _digest(
+                    name,
+                    repr(model),
+                    describe(model, data=train_data.describe(), recipe=settings(feed.recipe)),
+                )
+                run_folder = (
+                    folder / f"{re.sub('[^a-z0-9]+', '-', name.lower())[:40].strip('-')}-seed{seed}-{key}"
+                )
+                scores = run_folder / f"scores-{_digest(SCORES_VERSION, test_data.describe(), chosen)}.npz"
+                with suppress(
+                    Timeout
+                ):  # wait only while holding nothing, or two processes could wait for each other
+                    lock = locks.enter_context(
+                        FileLock(folder / f".{key}.lock", timeout=-1 if wait and not mine else 0)
+                    )
+                    results[name, seed] = scores
+                    if scores.exists():
+                        lock.release()
+                    else:
+                        print(f"{name}, seed {seed}", flush=True)
+                        mine.append((model, chosen, scores))
+            steps = [training_steps(model, feed, scores.parent, **training) for model, _, scores in mine]
+            for (model, chosen, scores), history in zip(mine, gpu.in_turns(steps, device), strict=True):
+                errors, per_frame = measure(model, tests, chosen, workers if tests is test_data else 0)
                 row = {
                     "protocol": chosen,
                     **history[["images_seen", "seconds"]].iloc[[-1]].to_dict("records")[0],
-                    **errors,
                 }
                 with atomic(scores) as partial:
-                    np.savez(partial, allow_pickle=False, row=json.dumps(row), **per_frame)
-        results[name, seed] = scores
+                    np.savez(partial, allow_pickle=False, row=json.dumps(row | errors), **per_frame)
+        return len(mine)
 
-    jobs = [(name, seed) for seed in seeds for name in variants]
     for wait in (False, True):  # first what nobody is doing; then the rest, in case its process has died
-        for job in (job for job in jobs if job not in results):
-            with suppress(Timeout):
-                run(*job, wait)
-    return _collect({job: results[job] for job in jobs})
+        for seed in seeds:
+            while run(seed, wait):
+                pass
+    return _collect({(name, seed): results[name, seed] for seed in seeds for name in variants})
+
+
+class _Remembered:
+    """A test set that is rendered or read only once."""
+
+    def __init__(self, data: Source) -> None:
+        self.data, self.describe, self.batch = data, data.describe, cache(data.batch)
+
+    def __len__(self) -> int:
+        return len(self.data)
 
 
 def _build(variant: Variant, seed: int, mano: str | Path | None) -> Network:
@@ -122,11 +160,13 @@ def _digest(*parts: Any) -> str:
 
 
 def _collect(results: dict[tuple[str, int], Path]) -> Sweep:
-    rows, per_frame = [], {}
+    rows, per_frame, histories = [], {}, {}
     for (name, seed), path in results.items():
         with np.load(path) as stored:
             rows.append(
                 {"variant": name, "seed": seed, **json.loads(stored["row"].item()), "run": path.parent.name}
             )
             per_frame[name, seed] = {column: stored[column] for column in stored if column != "row"}
-    return Sweep(pd.DataFrame(rows), per_frame)
+        histories[name, seed] = runs.read_history(path.parent)
+    curves = pd.concat(histories, names=["variant", "seed"]).droplevel(-1).reset_index()
+    return Sweep(pd.DataFrame(rows), per_frame, curves)

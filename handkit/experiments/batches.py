@@ -10,8 +10,12 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from handkit.data import Sample, Source
+from handkit.data.crops import turned
+from handkit.experiments import distributed, gpu
 from handkit.experiments.hardware import default_workers
 from handkit.experiments.recipes import Recipe
+
+ECHO_GAP = 8
 
 
 class TrainingBatches(Dataset[Sample]):
@@ -29,6 +33,45 @@ class TrainingBatches(Dataset[Sample]):
         positions = range(step * batch_size, (step + 1) * batch_size)[self.rank :: self.processes]
         indices = [int(_order(seed, position // count, count)[position % count]) for position in positions]
         return self.data.batch(indices, self.size, [np.random.default_rng([seed, 1, p]) for p in positions])
+
+
+class Feed:
+    """Each step's batch on the device. Runs that take their steps in turns share one, and so render once."""
+
+    def __init__(self, data: Source, recipe: Recipe, workers: int | None = None) -> None:
+        self.data, self.recipe, self.workers = data, recipe, workers
+        self.latest: dict[tuple[int, range], tuple[Iterator[Sample], int, Sample | None]] = {}
+
+    def batches(self, size: int, steps: range) -> Iterator[Sample]:
+        return gpu.on_default_stream(self._shared(size, steps), distributed.start().device)
+
+    def _shared(self, size: int, steps: range) -> Iterator[Sample]:
+        self.latest.setdefault((size, steps), (self._echoed(size, steps), -1, None))
+        try:
+            for step in steps:
+                source, made, batch = self.latest[size, steps]
+                if made != step or batch is None:
+                    batch = next(source)
+                    self.latest[size, steps] = source, step, batch
+                yield batch
+        finally:
+            self.latest.pop((size, steps), None)  # which ends the worker processes
+
+    def _echoed(self, size: int, steps: range) -> Iterator[Sample]:
+        accelerator, echoes = distributed.start(), self.recipe.echoes
+        batches = TrainingBatches(
+            self.data, size, self.recipe, accelerator.process_index, accelerator.num_processes
+        )
+        # Echo e of a batch comes e * ECHO_GAP fresh batches after it. Early steps make do with what there is.
+        numbers = [(step // echoes - step % echoes * ECHO_GAP) % (step // echoes + 1) for step in steps]
+        last_use = dict(zip(numbers, steps, strict=True))
+        fresh, kept = prefetch(batches, list(last_use), accelerator.device, self.workers), {}
+        may_flip = not self.data.describe()["objects"]  # only right hands hold objects
+        for step, number in zip(steps, numbers, strict=True):
+            if number not in kept:
+                kept[number] = next(fresh)
+            batch, echo = kept.pop(number) if last_use[number] == step else kept[number], step % echoes
+            yield turned(batch, echo % 4, may_flip and echo >= 4) if echo else batch
 
 
 @dataclass(frozen=True)

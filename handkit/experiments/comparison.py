@@ -1,7 +1,7 @@
 """Which differences in a sweep are real: means, paired intervals and verdicts on the papers' claims."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +60,9 @@ def paired_interval(
 class Sweep:
     runs: pd.DataFrame  # one row a run
     per_frame: dict[tuple[str, int], dict[str, np.ndarray]]  # by variant and seed, then column
+    curves: pd.DataFrame = field(
+        default_factory=pd.DataFrame
+    )  # each run's history, with its variant and seed
 
     def summary(self) -> pd.DataFrame:
         """Each variant's mean ± standard deviation over its seeds, as text."""

@@ -16,12 +16,16 @@ from handkit.metrics.hands import FrameErrors
 
 
 def measure(
-    model: Network, data: Source, protocol: Protocol
+    model: Network, data: Source, protocol: Protocol, workers: int | None = None
 ) -> tuple[dict[str, float], dict[str, np.ndarray]]:
     """A row of the table, and each error column again frame by frame, NaN where a frame does not count."""
     batches: list[dict[str, torch.Tensor]] = []
     table = evaluate(
-        model, data, protocol, each_batch=lambda errors, batch: batches.append(_columns(errors, batch))
+        model,
+        data,
+        protocol,
+        workers=workers,
+        each_batch=lambda errors, batch: batches.append(_columns(errors, batch)),
     )
     scores = table.loc[protocol].drop(columns="frames")
     if protocol == "hasson":
@@ -34,7 +38,11 @@ def measure(
         }
         row["mrrpe_mm"] = scores.loc["All", "mrrpe_mm"]
     if isinstance(model, DHANet) and protocol == "hasson":
-        shuffled = evaluate(with_shuffled_graphs(model), data, protocol).iloc[0] if model.graphs else None
+        shuffled = (
+            evaluate(with_shuffled_graphs(model), data, protocol, workers=workers).iloc[0]
+            if model.graphs
+            else None
+        )
         row |= {
             f"shuffled_{name}": np.nan if shuffled is None else shuffled[name] for name in GRASP_COLUMNS[:2]
         }

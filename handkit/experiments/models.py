@@ -29,6 +29,8 @@ CONFIG_FILE, WEIGHTS_FILE, CHECKPOINT_FILE = "config.json", "model.safetensors",
 SCORES_FILE = "scores.csv"  # beside a shipped model
 SHIPPED = ASSETS / "models"
 MAX_WEIGHTS_MEGABYTES = 4000
+# Settings that a record leaves out at these values, so that runs saved without them still load and still match.
+OPTIONAL = {"centred": False, "echoes": 1}
 _NETWORKS: dict[str, tuple[Any, Any]] = {"eanet": (EANet, EANetConfig), "dhanet": (DHANet, DHANetConfig)}
 
 
@@ -50,12 +52,17 @@ def new_model(
     return model
 
 
+def settings(config: Any) -> dict[str, Any]:
+    """A config or recipe as a run records it."""
+    return {name: value for name, value in asdict(config).items() if (name, value) not in OPTIONAL.items()}
+
+
 def describe(model: Network, **training: Any) -> dict[str, Any]:
     """The contents of `config.json`."""
     network = next(name for name, (kind, _) in _NETWORKS.items() if isinstance(model, kind))
     record = {"format_version": FORMAT_VERSION, "network": network, "hand_model": model.hands.name}
     return json.loads(
-        json.dumps(record | {"config": asdict(model.config), "origin": model.origin} | training)
+        json.dumps(record | {"config": settings(model.config), "origin": model.origin} | training)
     )
 
 
@@ -79,13 +86,15 @@ def read_config(folder: Path) -> dict[str, Any]:
     return record
 
 
-def write_weights(folder: Path, model: Network, dtype: torch.dtype = torch.float32) -> None:
-    state = {
-        name: value.to(dtype) if value.is_floating_point() else value
-        for name, value in model.state_dict().items()
-    }
+def write_weights(folder: Path, model: Network, compact: bool = False) -> None:
+    """`compact` keeps each large matrix as 8-bit integers, with a scale for each row under NAME.scale."""
+    state = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
+    for name, value in list(state.items()):
+        if compact and value.ndim > 1 and value.numel() > 20_000:
+            scale = value.abs().amax(dim=tuple(range(1, value.ndim)), keepdim=True).clamp(min=1e-12) / 127
+            state |= {name: (value / scale).round().to(torch.int8), f"{name}.scale": scale}
     with atomic(folder / WEIGHTS_FILE) as partial:
-        partial.write_bytes(save({name: value.cpu().contiguous() for name, value in state.items()}))
+        partial.write_bytes(save(state))
 
 
 def read_weights(folder: Path) -> dict[str, torch.Tensor]:
@@ -96,9 +105,13 @@ def read_weights(folder: Path) -> dict[str, torch.Tensor]:
         )
     refuse_if_larger(path, MAX_WEIGHTS_MEGABYTES)
     try:
-        return load_file(path)
+        state = load_file(path)
     except SafetensorError as error:
         raise ValueError(f"{path} is truncated or damaged: {error}") from None
+    for name, value in list(state.items()):
+        if value.dtype == torch.int8 and f"{name}.scale" in state:
+            state[name] = value * state.pop(f"{name}.scale")
+    return state
 
 
 def load_model(model: str | Path = "eanet", mano: str | Path | None = None) -> Network:
@@ -166,7 +179,9 @@ def _check_hand_model(model: str | Path, trained_with: str, mano: str | Path | N
 def _from_json(kind: Any, value: Any) -> Any:
     if not is_dataclass(kind):
         return tuple(value) if isinstance(value, list) else value
-    if stray := set(value) ^ {field.name for field in fields(kind)}:
+    if stray := set(value) ^ {
+        field.name for field in fields(kind) if field.name in value or field.name not in OPTIONAL
+    }:
         raise KeyError(f"missing or unknown settings: {', '.join(sorted(stray))}")
     hints = get_type_hints(kind)
     return kind(**{name: _from_json(hints[name], item) for name, item in value.items()})  # type: ignore[operator]

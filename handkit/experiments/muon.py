@@ -29,19 +29,27 @@ class Muon(torch.optim.Optimizer):
                 if weight.grad is not None:
                     by_shape[weight.shape].append(weight)
             for weights in by_shape.values():
-                ahead = torch.stack([self._look_ahead(weight, group["momentum"]) for weight in weights])
-                updates = orthogonalise(ahead.flatten(2))
-                size = 0.2 * max(updates.shape[1:]) ** 0.5
-                for weight, update in zip(weights, updates.reshape(ahead.shape), strict=True):
-                    weight.mul_(1 - group["lr"] * group["weight_decay"])
-                    weight.add_(update.movedim(-1, 1), alpha=-size * group["lr"])
+                ahead = torch.stack(
+                    [one.movedim(1, -1) for one in self._look_ahead(weights, group["momentum"])]
+                )
+                updates = orthogonalise(
+                    ahead.flatten(2)
+                )  # the input channels come last, as they lie in memory
+                updates = updates.reshape(ahead.shape) * (0.2 * max(updates.shape[1:]) ** 0.5 * group["lr"])
+                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_sub_(weights, updates.movedim(-1, 2).unbind())
 
-    def _look_ahead(self, weight: Any, momentum: float) -> Tensor:
-        """Nesterov's momentum, with the input channels last, as they lie in memory."""
-        if not self.state[weight]:
-            self.state[weight]["velocity"] = torch.zeros_like(weight)
-        velocity = self.state[weight]["velocity"].lerp_(weight.grad, 1 - momentum)
-        return weight.grad.lerp(velocity, momentum).movedim(1, -1)
+    def _look_ahead(self, weights: list[Any], momentum: float) -> Iterable[Tensor]:
+        """Nesterov's momentum."""
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["velocity"] = torch.zeros_like(weight)
+        gradients, velocities = (
+            [one.grad for one in weights],
+            [self.state[one]["velocity"] for one in weights],
+        )
+        torch._foreach_lerp_(velocities, gradients, 1 - momentum)
+        return torch._foreach_lerp(gradients, velocities, momentum)
 
 
 def orthogonalise(matrices: Float[Tensor, "batch rows columns"]) -> Float[Tensor, "batch rows columns"]:

@@ -24,6 +24,8 @@ class Recipe:
     drops: tuple[int, ...] | None = None
     max_gradient_norm: float | None = 1.0
     seed: int = 0  # of the order of the images and their augmentation
+    # How often each batch is shown, each time turned or mirrored anew. It feeds a GPU that outruns the renderer.
+    echoes: int = 1
 
     def __post_init__(self) -> None:
         if (self.images is None) == (self.epochs is None):
@@ -36,6 +38,8 @@ class Recipe:
             raise ValueError(
                 f"The length and learning rate must be positive, the batch at least 2 and the seed at least 0: {self}"
             )
+        if not 1 <= self.echoes <= 8:
+            raise ValueError(f"A square has 8 orientations, so echoes lies from 1 to 8; got {self.echoes}.")
 
     def steps(self, dataset_size: int) -> int:
         return math.ceil((self.images or (self.epochs or 0) * dataset_size) / self.batch_size)
@@ -80,6 +84,7 @@ def _published(epochs: int, batch_size: int, drops: tuple[int, ...]) -> Recipe:
 # By network and preset. docs/real_data.md gives the source of each published value.
 RECIPES = {
     ("eanet", "class"): Recipe(),
+    ("eanet", "photo"): Recipe(images=8_000_000, batch_size=512, learning_rate=2e-3, echoes=8),
     ("eanet", "paper"): _published(epochs=30, batch_size=128, drops=(10, 15)),
     ("eanet", "released"): _published(epochs=40, batch_size=128, drops=(15, 17)),
     ("dhanet", "class"): Recipe(images=28_800, batch_size=24),

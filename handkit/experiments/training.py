@@ -1,19 +1,19 @@
 """One training loop for both papers, on one device or many."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
 import torch
+from torch import Tensor
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
-from handkit.data import Source
-from handkit.experiments import distributed, hardware, runs
-from handkit.experiments.batches import TrainingBatches, prefetch
-from handkit.experiments.models import Network, check_data, describe, read_weights
+from handkit.data import Sample, Source
+from handkit.experiments import distributed, gpu, hardware, runs
+from handkit.experiments.batches import Feed
+from handkit.experiments.models import Network, check_data, describe, read_weights, settings
 from handkit.experiments.progress import Checkpoints, History
 from handkit.experiments.recipes import Recipe
 
@@ -35,6 +35,22 @@ def train(
     With `out`, the run is saved there. The same call then resumes a stopped run, to the same result, or loads
     a finished one. `watch` is called with the history so far every few seconds, and `progress` shows a bar.
     """
+    options = watch, progress, precision, checkpoint_seconds
+    steps = training_steps(model, Feed(data, recipe, workers), out, *options)
+    return gpu.in_turns([steps], distributed.start().device)[0]
+
+
+def training_steps(
+    model: Network,
+    feed: Feed,
+    out: str | Path | None,
+    watch: Callable[[pd.DataFrame], None] | None = None,
+    progress: bool = True,
+    precision: hardware.Precision = "auto",
+    checkpoint_seconds: float = 60,
+) -> Generator[None, None, pd.DataFrame]:
+    """The loop itself. It pauses once a step, while a GPU is at work, so that other runs can take their turn."""
+    data, recipe = feed.data, feed.recipe
     check_data(model, data)
     accelerator = distributed.start()
     device, is_main, processes = accelerator.device, accelerator.is_main_process, accelerator.num_processes
@@ -42,7 +58,7 @@ def train(
     with ExitStack() as cleanup:
         if folder and is_main:
             cleanup.enter_context(
-                runs.claim(folder, describe(model, data=data.describe(), recipe=asdict(recipe)))
+                runs.claim(folder, describe(model, data=data.describe(), recipe=settings(recipe)))
             )
         accelerator.wait_for_everyone()
         cleanup.callback(lambda: model.cpu().eval().zero_grad())
@@ -51,41 +67,51 @@ def train(
             model.load_state_dict(read_weights(folder))
             return runs.read_history(folder)
 
-        model.to(device, memory_format=torch.channels_last).train().zero_grad()  # type: ignore[call-overload]
+        model.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         optimisers = recipe.optimisers(model)
-        rates = [[group["lr"] for group in optimiser.param_groups] for optimiser in optimisers]
+        rates = [group["lr"] for optimiser in optimisers for group in optimiser.param_groups]
         history = History(recipe.steps(len(data)), recipe.batch_size)
         checkpoints = Checkpoints(folder if is_main else None, checkpoint_seconds, model, optimisers, history)
         if folder:
             checkpoints.restore(folder)
+        replay = processes == 1 and gpu.can_replay(model, device)
+        groups = [group for optimiser in optimisers for group in optimiser.param_groups]
+        for group in groups:  # a replay can read a tensor, but not a Python number
+            group.update(lr=torch.zeros((), device=device), capturable=replay)
         cleanup.enter_context(distributed.shared_batch_norm(model, processes))
         network = accelerator.prepare_model(model) if processes > 1 else model
-        batches = TrainingBatches(data, model.config.image_size, recipe, accelerator.process_index, processes)
         cleanup.callback(history.start(watch if is_main else None, show_bar=progress and is_main).close)
 
-        for batch in prefetch(batches, range(history.step, history.steps), device, workers):
-            checkpoints.propose()
+        def find_gradients(*fields: Tensor) -> tuple[list[str], Tensor]:
+            batch = Sample(*fields)
+            model.zero_grad()
             with hardware.autocast(device, precision):
                 output = network(batch.pixels)
             terms, diagnostics = model.losses(output, batch)
             loss = torch.stack(list(terms.values())).sum()
-            accelerator.backward(loss)
+            loss.backward()
             norm = get_total_norm([weight.grad for weight in model.parameters() if weight.grad is not None])
             if recipe.max_gradient_norm:
                 clip_grads_with_norm_(model.parameters(), recipe.max_gradient_norm, norm)
-
             logged = {f"loss/{name}": term for name, term in terms.items()} | diagnostics
             logged |= {"loss": loss, "gradient_norm": norm}
-            means = accelerator.reduce(torch.stack(list(logged.values())).detach(), "mean")
-            values = dict(zip(logged, means.tolist(), strict=True))
+            return list(logged), torch.stack(list(logged.values())).detach()
+
+        def update_weights() -> None:
+            for optimiser in optimisers:
+                optimiser.step()
+
+        find, update = (gpu.replayed(part) if replay else part for part in (find_gradients, update_weights))
+        for batch in feed.batches(model.config.image_size, range(history.step, history.steps)):
+            checkpoints.propose()
+            names, logged = find(*batch)  # type: ignore[misc]
+            yield
+            values = dict(zip(names, accelerator.reduce(logged, "mean").tolist(), strict=True))
             _stop_unless_finite(values, history.step, folder)
             checkpoints.confirm()
-
-            for optimiser, full_rates in zip(optimisers, rates, strict=True):
-                for group, rate in zip(optimiser.param_groups, full_rates, strict=True):
-                    group["lr"] = rate * recipe.rate_factor(history.step, len(data))
-                optimiser.step()
-                optimiser.zero_grad()
+            for group, rate in zip(groups, rates, strict=True):
+                group["lr"].fill_(rate * recipe.rate_factor(history.step, len(data)))
+            update()
             history.add(values)
 
         if folder and is_main:

@@ -1,15 +1,17 @@
-"""Both hands as one layer: pose and shape in, meshes and joints out. smplx does the skinning."""
+"""Both hands as one layer: pose and shape in, meshes and joints out. It is built from smplx's steps."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import roma
 import torch
 from jaxtyping import Float
-from smplx.lbs import lbs
+from smplx.lbs import batch_rigid_transform, blend_shapes, vertices2joints
 from torch import Tensor, nn
 
+from handkit.constants import constant
 from handkit.hands.arrays import HandArrays, read_mano, read_open_hand
 from handkit.hands.skeleton import (
     EVALUATION_TIP_VERTICES,
@@ -50,6 +52,7 @@ class HandModel(nn.Module):
         self.name = "open-hand-1" if mano is None else "mano"
         both = read_open_hand() if mano is None else read_mano(Path(mano).expanduser())
         self.faces = np.stack([hand.f for hand in both]).astype(np.int64)
+        self.has_correctives = any(hand.posedirs.any() for hand in both)
         right, left = map(_buffers, both)
         for name in right:
             stacked = torch.tensor(np.stack([right[name], left[name]]), dtype=torch.float32)
@@ -76,20 +79,31 @@ class HandModel(nn.Module):
         """
         with torch.autocast(pose.device.type, enabled=False):
             rotations = roma.rotvec_to_rotmat(pose.float()) if pose.ndim == 3 else pose.float()
-            vertices, _ = lbs(
-                rotations.new_zeros(len(pose), 10) if shape is None else shape.float(),
-                rotations.contiguous(),
-                self.template[side],
-                self.shape_directions[side],
-                self.pose_directions[side],
-                self.pivot_regressor[side],
-                torch.tensor(MANO_PARENTS),
-                self.skinning_weights[side],
-                pose2rot=False,
-            )
+            shape = rotations.new_zeros(len(pose), 10) if shape is None else shape.float()
+            flat = self.template[side] + blend_shapes(shape, self.shape_directions[side])
+            pivots = vertices2joints(self.pivot_regressor[side], flat)
+            _, moves = batch_rigid_transform(rotations, pivots, _Parents(pose.device))
+            if self.has_correctives:
+                bends = rotations[:, 1:] - torch.eye(3, device=pose.device)
+                flat = flat + (bends.flatten(1) @ self.pose_directions[side]).view_as(flat)
+            # smplx's `lbs` ends with a 4x4 matrix product for each vertex, which is several times slower.
+            blended = (moves[:, :, :3].flatten(2).mT @ self.skinning_weights[side].T).unflatten(1, (3, 4))
+            vertices = ((blended[:, :, :3] * flat.mT[:, None]).sum(dim=2) + blended[:, :, 3]).mT.contiguous()
             joints = self.joint_regressor[side] @ vertices
         wrist = joints[:, WRIST]
         return Hands(vertices - wrist[:, None], joints - wrist[:, None], wrist)
+
+
+@dataclass(frozen=True)
+class _Parents:
+    """smplx indexes both a list and a tensor with the parents. A GPU would stall on either kind of tensor."""
+
+    device: torch.device
+    shape: tuple[int] = (len(MANO_PARENTS),)
+
+    def __getitem__(self, index: Any) -> Any:
+        parents = MANO_PARENTS[index]
+        return parents if isinstance(parents, int) else constant(parents, self.device)
 
 
 def _buffers(hand: HandArrays) -> dict[str, np.ndarray]:

@@ -12,6 +12,7 @@ import torch
 from jaxtyping import Float
 from smplx.lbs import batch_rigid_transform
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from handkit.hands.skeleton import MANO_JOINTS, PARENTS
 
@@ -67,16 +68,19 @@ def random_angles(rng: np.random.Generator, count: int) -> Float[np.ndarray, "co
     return angles
 
 
+def finger_axes(rest_joints: Float[Tensor, "21 3"]) -> tuple[Float[Tensor, "5 3"], Float[Tensor, "5 3 3"]]:
+    """The axis that each finger of the flat right hand spreads about, and those that its joints flex about."""
+    bones = rest_joints[1:].view(5, 4, 3).diff(dim=1)
+    hinge = normalize(torch.cross(torch.tensor(BACK_OF_FINGER)[:, None], bones, -1), dim=-1)
+    return normalize(torch.cross(bones[:, 0], hinge[:, 0], -1), dim=-1), hinge
+
+
 def finger_pose(
     angles: Float[np.ndarray, "*batch 5 4"], rest_joints: Float[Tensor, "21 3"]
 ) -> Float[Tensor, "*batch 15 3"]:
     """Axis-angles in MANO's joint order, for the flat right hand whose joints are given."""
     radians = torch.tensor(angles, dtype=torch.float32).deg2rad()
-    bones = rest_joints[1:].view(5, 4, 3).diff(dim=1)
-    hinge = torch.nn.functional.normalize(
-        torch.cross(torch.tensor(BACK_OF_FINGER)[:, None], bones, -1), dim=-1
-    )
-    swing = torch.nn.functional.normalize(torch.cross(bones[:, 0], hinge[:, 0], -1), dim=-1)
+    swing, hinge = finger_axes(rest_joints)
     flexion = radians[..., 1:, None] * hinge
     base = roma.rotvec_composition([radians[..., :1] * swing, flexion[..., 0, :]])
     by_finger = torch.cat([base[..., None, :], flexion[..., 1:, :]], dim=-2)

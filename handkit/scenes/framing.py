@@ -1,6 +1,6 @@
 """What all synthetic scenes share: how one is seeded, where its camera stands and how it is cropped."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from handkit.data import Augmentation, Crop, Sample, crop_labels, make_sample, stack
 from handkit.hands import HandModel
+from handkit.scenes.camera import past_the_edge
 from handkit.scenes.mesh import Mesh
 from handkit.scenes.render import photograph
 
@@ -18,14 +19,11 @@ View = Literal["frontal", "any"]
 Split = Literal["train", "test"]
 SCENE_COUNTS = {"train": 2_000_000, "test": 1_000}
 FRAME_SIZE = 512
-VERSION = 1  # raise it whenever a seed comes to give another scene
+VERSION = 2  # raise it whenever a seed comes to give another scene
 PALM_TO_CAMERA = np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]])  # turns a right hand so, with its fingers up
 # Scenes are already drawn in every orientation and light, so only their crops vary.
-JITTER = {
-    "frontal": Augmentation(scale=(0.92, 1.08), shift=0.02, rotation_chance=0, flip_chance=0),
-    "any": Augmentation(scale=(0.75, 1.2), shift=0.06, rotation_chance=0, flip_chance=0),
-}
-LOOSE_JITTER = Augmentation(scale=(1.2, 2.2), shift=0.22, rotation_chance=0, flip_chance=0)
+SCALES = {"hands": (0.68, 1.2), "grasps": (0.85, 1.3), "frontal": (0.92, 1.08), "loose": (1.2, 2.8)}
+SHIFTS = {"hands": 0.06, "grasps": 0.05, "frontal": 0.02, "loose": 0.27}
 
 
 class Scene(NamedTuple):
@@ -36,6 +34,7 @@ class Scene(NamedTuple):
     crop: Crop
     rng: np.random.Generator
     studio: bool = False  # steady light and a clean camera
+    occluded: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,16 +82,21 @@ def empty_scene(rng: np.random.Generator) -> Scene:
     return Scene(None, make_sample(camera=random_camera(rng)[0]), Crop.from_box(96, 96, 320, 320), rng)
 
 
-def random_viewpoint(view: View, rng: np.random.Generator) -> Float[np.ndarray, "3 3"]:
-    """A rotation of the whole scene: any at all, or a view within 30 degrees of the front from a tilted camera."""
-    if view == "any":
-        return Rotation.from_quat(rng.normal(size=4)).as_matrix()
-    return Rotation.from_rotvec(rng.uniform(-1, 1, 3) * [20, 20, 35], degrees=True).as_matrix()
+def random_viewpoint(
+    view: View, rng: np.random.Generator, forearms: Float[np.ndarray, "arms 3"]
+) -> Float[np.ndarray, "3 3"]:
+    """A rotation of the whole scene: within 30 degrees of the front, or any but a view from inside an elbow."""
+    if view == "frontal":
+        return Rotation.from_rotvec(rng.uniform(-1, 1, 3) * [20, 20, 35], degrees=True).as_matrix()
+    while True:
+        turn = Rotation.from_quat(rng.normal(size=4)).as_matrix()
+        if (forearms @ turn[2]).min() > -0.9:
+            return turn
 
 
 def random_camera(rng: np.random.Generator) -> tuple[Float[np.ndarray, "3 3"], Float[np.ndarray, "3"]]:
     """A camera matrix for the whole frame, and where in front of it to put the middle of the scene."""
-    distance = rng.uniform(0.4, 1.3)
+    distance = 0.38 * 4 ** rng.random()
     focal, centre = distance * FRAME_SIZE / 0.6, (FRAME_SIZE - 1) / 2
     camera = np.array([[focal, 0, centre], [0, focal, centre], [0, 0, 1]])
     return camera, np.array([*rng.normal(0, 0.02, 2), distance])
@@ -101,9 +105,11 @@ def random_camera(rng: np.random.Generator) -> tuple[Float[np.ndarray, "3 3"], F
 def shoot(scene: Scene, size: int, cluttered: bool | None = None) -> Sample:
     """Render a scene's crop directly, through the camera that would see just that. Four in five are cluttered."""
     sample = crop_labels(scene.labels, scene.crop, size)
-    by_chance = scene.rng.random() < 0.8
+    by_chance = scene.rng.random() < 0.8 or scene.mesh is None
     cluttered = by_chance if cluttered is None else cluttered
-    image = photograph(scene.mesh, sample.camera.numpy(), size, scene.rng, cluttered, scene.studio)
+    image = photograph(
+        scene.mesh, sample.camera.numpy(), size, scene.rng, cluttered, scene.studio, scene.occluded
+    )
     return sample._replace(image=torch.from_numpy(image))
 
 
@@ -112,31 +118,40 @@ def shoot_frame(scene: Scene, cluttered: bool | None = None) -> Sample:
 
 
 def shoot_batch(
-    scenes: list[Scene],
+    scenes: Iterable[Scene],
     size: int,
     rngs: Sequence[np.random.Generator] | None,
     setting: Setting,
     cluttered: bool | None = None,
 ) -> Sample:
     """With generators, each crop is moved and resized at random."""
-    for position, rng in enumerate(rngs or ()):
-        jitter = LOOSE_JITTER if setting.for_searching and rng.random() < 0.15 else JITTER[setting.view]
-        scenes[position] = scenes[position]._replace(crop=jitter.jitter(scenes[position].crop, rng))
-    return stack([shoot(scene, size, cluttered) for scene in scenes])
+    if rngs is None:
+        return stack([shoot(scene, size, cluttered) for scene in scenes])
+    samples = []
+    for scene, rng in zip(scenes, rngs, strict=True):
+        loose, occluded, at_edge = setting.for_searching & (rng.random(3) < [0.14, 0.1, 0.25])
+        kind = "loose" if loose else "frontal" if setting.studio else setting.name
+        crop = Augmentation(SCALES[kind], SHIFTS[kind], rotation_chance=0, flip_chance=0).jitter(
+            scene.crop, rng
+        )
+        samples.append(shoot(scene._replace(crop=crop, occluded=occluded), size, cluttered))
+        if at_edge:
+            past_the_edge(samples[-1].image.numpy(), rng, 0.25 if loose else 0.17)
+    return stack(samples)
 
 
 def hand_labels(
     hands: HandModel,
     camera: np.ndarray,
-    limbs: dict[int, Mesh],
+    meshes: dict[int, np.ndarray],
     pose: np.ndarray,
     turns: np.ndarray,
     shape: np.ndarray,
 ) -> Sample:
-    """Labels for the limbs, by side, that were posed by `pose` (2, 16, 3) and then turned and moved."""
-    present = np.isin([0, 1], list(limbs))
+    """Labels for the hands' vertices, by side, that were posed by `pose` (2, 16, 3) and then turned and moved."""
+    present = np.array([0 in meshes, 1 in meshes])
     vertices = np.zeros((2, 778, 3), np.float32)
-    vertices[list(limbs)] = [limb.vertices[:778] for limb in limbs.values()]
+    vertices[list(meshes)] = list(meshes.values())
     pose = np.concatenate([Rotation.from_matrix(turns).as_rotvec()[:, None], pose[:, 1:]], axis=1)
     return make_sample(
         camera=camera,

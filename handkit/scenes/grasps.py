@@ -17,9 +17,10 @@ from handkit.hands.skeleton import MIDDLE_KNUCKLE
 from handkit.scenes import framing
 from handkit.scenes.framing import Scene, Split, View
 from handkit.scenes.gripping import GRIPS, close_fingers, open_angles, slide_in
-from handkit.scenes.limbs import Limbs, Person, random_person
+from handkit.scenes.limbs import SLEEVE_PAGE, Limbs, Person, random_person
 from handkit.scenes.mesh import Mesh, merge
 from handkit.scenes.objects import KINDS, Solid, painted, random_solid, surface_points
+from handkit.scenes.patterns import random_print
 
 
 class Grasp(NamedTuple):
@@ -65,7 +66,9 @@ class GraspScenes:
     def batch(
         self, indices: Sequence[int], size: int = 128, rngs: Sequence[np.random.Generator] | None = None
     ) -> Sample:
-        return framing.shoot_batch(self.scenes(indices), size, rngs, self.setting, self.cluttered)
+        return framing.shoot_batch(
+            map(self._arrange, self.grasps(indices)), size, rngs, self.setting, self.cluttered
+        )
 
     def frame(self, index: int) -> Sample:
         """One scene uncropped, as a photo would show it."""
@@ -109,7 +112,8 @@ class GraspScenes:
             return framing.empty_scene(rng)
         camera, middle = framing.random_camera(rng)
         roll = Rotation.from_euler("y", rng.uniform(-120, 0), degrees=True).as_matrix()
-        turn = framing.random_viewpoint(self.setting.view, rng) @ roll @ framing.PALM_TO_CAMERA
+        upright = roll @ framing.PALM_TO_CAMERA
+        turn = framing.random_viewpoint(self.setting.view, rng, upright.T[:1]) @ upright
         offset = middle - turn @ grasp.held.vertices.mean(axis=0)
         limb = self.limbs.dress(RIGHT, grasp.vertices, grasp.person, rng).moved(turn, offset)
         held = grasp.held.moved(turn, offset)
@@ -117,13 +121,15 @@ class GraspScenes:
         labels = framing.hand_labels(
             self.hands,
             camera,
-            {RIGHT: limb},
+            {RIGHT: grasp.vertices @ turn.T + offset},
             np.stack([grasp.pose] * 2),
             np.stack([turn] * 2),
             grasp.person.shape,
         )
         labels = labels._replace(object_points=torch.tensor(points).float(), object_valid=torch.tensor(True))
-        mesh = merge([limb, held])
+        pages = [self.limbs.pages(grasp.person, rng), random_print(rng, np.full(3, 1.0))]
+        printed = grasp.held.vertices @ rng.normal(0, [500, 500, 0], (3, 3)) + [0, 0, SLEEVE_PAGE + 1]
+        mesh = merge([limb, held._replace(uvw=printed)])._replace(pages=np.concatenate(pages, axis=1))
         if chance < 0.11:
             mirror = Crop(
                 (framing.FRAME_SIZE - 1) / 2, (framing.FRAME_SIZE - 1) / 2, framing.FRAME_SIZE, flip=True

@@ -5,6 +5,16 @@ import math
 import numpy as np
 from numba import njit
 
+FAST = {"contract", "reassoc", "arcp", "nsz"}  # all of fast maths that leaves infinities alone
+RING = (
+    (1.0, 0.0),
+    (0.0, 1.0),
+    (0.35, 0.35),
+    (-0.35, 0.35),
+    (0.62, -0.62),
+    (0.62, 0.62),
+)  # and their opposites
+
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def rasterise(
@@ -63,51 +73,126 @@ def vertex_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return normals / (np.sqrt((normals * normals).sum(axis=1)).reshape(-1, 1) + np.float32(1e-20))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def blend_down(fine: np.ndarray, depth: np.ndarray, background: np.ndarray) -> np.ndarray:
-    """Lay a rendering at twice the resolution over a background, which smooths its edges."""
-    image = np.zeros_like(background)
-    for y in range(fine.shape[0]):
-        for x in range(fine.shape[1]):
-            covered = depth[y, x] < np.inf
-            for k in range(3):
-                image[y >> 1, x >> 1, k] += (fine[y, x, k] if covered else background[y >> 1, x >> 1, k]) / 4
-    return image
+@njit(cache=True, nogil=True, error_model="numpy", fastmath=FAST, inline="always")
+def _texel(page: np.ndarray, u: float, v: float) -> float:
+    """A bilinear sample of a tile that repeats. Its side is a power of two."""
+    last, x, y = len(page) - 1, math.floor(u), math.floor(v)
+    left, right, top, bottom = x & last, (x + 1) & last, y & last, (y + 1) & last
+    upper = page[top, left] + (u - x) * (page[top, right] - page[top, left])
+    lower = page[bottom, left] + (u - x) * (page[bottom, right] - page[bottom, left])
+    return upper + (v - y) * (lower - upper)
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
-def paint(size: int, gradient: np.ndarray, shapes: np.ndarray, colours: np.ndarray) -> np.ndarray:
-    """Shapes over a gradient, whose rows are the corner's colour and its change across and down.
+@njit(cache=True, nogil=True, error_model="numpy", fastmath=FAST)
+def shade(
+    image: np.ndarray,
+    surface: np.ndarray,
+    depth: np.ndarray,
+    pages: np.ndarray,
+    focal: float,
+    crevices: float,
+    shadow: np.ndarray,
+) -> None:
+    """Lay a rendering at twice the resolution over an image, which smooths its edges.
 
-    Each shape is (x, y, half length, half width, angle, is round, shading, stripes).
+    `surface` holds matt light (3), shine and texture coordinates (3), and `depth` is -1/z. Crevices darken, and
+    the mesh casts a `shadow` (x, y, blur, darkness) on the image.
     """
-    image = np.empty((size, size, 3), np.float32)
-    for y in range(size):
-        for x in range(size):
-            for k in range(3):
-                image[y, x, k] = gradient[0, k] + (gradient[1, k] * x + gradient[2, k] * y) / size
-    for index in range(len(shapes)):
-        cx, cy, length, width, angle, is_round, shading, stripes = shapes[index]
-        cos, sin = math.cos(angle), math.sin(angle)
+    size, last = len(depth), pages.shape[2] - 1
+    for y, x in np.ndindex(image.shape[:2]):
+        nearest, covered = np.inf, 0
+        for corner in range(4):
+            nearest = min(nearest, depth[2 * y + (corner >> 1), 2 * x + (corner & 1)])
+            covered += depth[2 * y + (corner >> 1), 2 * x + (corner & 1)] < 0
+        kept = 1 - covered / 4
+        if covered < 4 and shadow[3] > 0:
+            hidden = 0
+            for dx, dy in RING:
+                for sign in (-1, 1):
+                    i, j = (
+                        int(2 * y + shadow[1] + sign * dy * shadow[2]),
+                        int(2 * x + shadow[0] + sign * dx * shadow[2]),
+                    )
+                    hidden += depth[min(max(i, 0), size - 1), min(max(j, 0), size - 1)] < 0
+            kept *= 1 - shadow[3] * hidden / (2 * len(RING))
+        for k in range(3):
+            image[y, x, k] *= kept
+        if not covered:
+            continue
+
+        hollow, reach = 0.0, 0.009 * focal * -nearest  # how far the surface rises on both sides, within 9 mm
+        for dx, dy in RING:
+            rise = 0.0
+            for sign in (-1, 1):
+                i, j = int(2 * y + 1 + sign * dy * reach), int(2 * x + 1 + sign * dx * reach)
+                beside = min(depth[min(max(i, 0), size - 1), min(max(j, 0), size - 1)], 0.0)
+                rise += min(max((nearest - beside) / (nearest * nearest * 0.009), -1.0), 1.0) + 0.15
+            hollow += max(rise, 0.0) / len(RING)
+        for corner in range(4):
+            i, j = 2 * y + (corner >> 1), 2 * x + (corner & 1)
+            if depth[i, j] < 0:
+                page = min(int(surface[i, j, 6] + 0.5), pages.shape[1] - 1)
+                u, v = int(surface[i, j, 4] + 0.5) & last, int(surface[i, j, 5] + 0.5) & last
+                for k in range(3):
+                    colour = surface[i, j, k] * pages[k, page, v, u] + surface[i, j, 3]
+                    image[y, x, k] += colour / (4 + 4 * crevices * hollow * (1 if k else 0.8))
+
+
+@njit(cache=True, nogil=True, error_model="numpy", fastmath=FAST)
+def paint(
+    image: np.ndarray, shapes: np.ndarray, colours: np.ndarray, patterns: np.ndarray, softness: float
+) -> None:
+    """Shapes over an image, each in two colours that a pattern blends. Edges fade over `softness` pixels.
+
+    A shape is (x, y, half length, half width, angle, is round, shading, pattern, texels a pixel, raggedness).
+    """
+    clear = np.ones(image.shape[:2], np.float32)  # going from the front, hidden pixels are never painted
+    painted = np.zeros_like(image)
+    for index in range(len(shapes) - 1, -1, -1):
+        cx, cy, length, width, angle, is_round, shading, pattern, scale, ragged = shapes[index]
+        cos, sin, tile, cloud = math.cos(angle), math.sin(angle), patterns[int(pattern)], patterns[index % 32]
         reach_x, reach_y = abs(cos) * length + abs(sin) * width, abs(sin) * length + abs(cos) * width
         for y in range(max(int(cy - reach_y), 0), min(int(cy + reach_y) + 1, image.shape[0])):
             for x in range(max(int(cx - reach_x), 0), min(int(cx + reach_x) + 1, image.shape[1])):
-                u = ((x - cx) * cos + (y - cy) * sin) / length
-                v = ((y - cy) * cos - (x - cx) * sin) / width
-                if (u * u + v * v if is_round else max(abs(u), abs(v))) < 1:
-                    tone = (1 + shading * (v - v * v)) * (0.65 if int((u + 1) * stripes) & 1 else 1.0)
+                if clear[y, x] == 0:
+                    continue
+                along, across = (x - cx) * cos + (y - cy) * sin, (y - cy) * cos - (x - cx) * sin
+                u, v = along / length, across / width
+                boxed = min(length - abs(along), width - abs(across))
+                inside = (1 - u * u - v * v) * width / 2 if is_round else boxed
+                if ragged and inside > 0:
+                    inside -= ragged * width * _texel(cloud, along * scale, across * scale) ** 2
+                if inside > 0:
+                    cover = clear[y, x] * min(inside / softness, 1)
+                    clear[y, x] -= cover
+                    blend, tone = (
+                        _texel(tile, along * scale + cx, across * scale),
+                        cover * (1 + shading * (v - v * v)),
+                    )
                     for k in range(3):
-                        image[y, x, k] = colours[index, k] * tone
-    return image
+                        painted[y, x, k] += tone * (
+                            colours[index, 0, k] * (1 - blend) + colours[index, 1, k] * blend
+                        )
+    for y, x, k in np.ndindex(image.shape):
+        image[y, x, k] = image[y, x, k] * clear[y, x] + painted[y, x, k]
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
-def develop(image: np.ndarray, mix: np.ndarray, gain: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Mix the colour channels, scale each pixel, add noise and round to bytes."""
+@njit(cache=True, nogil=True, error_model="numpy", fastmath=FAST)
+def develop(
+    image: np.ndarray,
+    mix: np.ndarray,
+    curve: np.ndarray,
+    noise: np.ndarray,
+    cloud: np.ndarray,
+    scale: float,
+    dapple: float,
+) -> np.ndarray:
+    """Mix the colour channels, dapple the light, apply a tone curve over light from 0 to 2, and add noise."""
     pixels = np.empty(image.shape, np.uint8)
-    for y in range(image.shape[0]):
-        for x in range(image.shape[1]):
-            for k in range(3):
-                value = image[y, x, 0] * mix[0, k] + image[y, x, 1] * mix[1, k] + image[y, x, 2] * mix[2, k]
-                pixels[y, x, k] = min(max(int(value * gain[y, x] + noise[y, x]), 0), 255)
+    for y, x in np.ndindex(image.shape[:2]):
+        gain = len(curve) / 2 * (1 + dapple * (_texel(cloud, x * scale, y * scale) - 0.5))
+        for k in range(3):
+            light = image[y, x, 0] * mix[0, k] + image[y, x, 1] * mix[1, k] + image[y, x, 2] * mix[2, k]
+            value = curve[min(max(int(light * gain), 0), len(curve) - 1)] + noise[y, x, k]
+            pixels[y, x, k] = min(max(int(value), 0), 255)
     return pixels

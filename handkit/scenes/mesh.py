@@ -11,6 +11,10 @@ class Mesh(NamedTuple):
     vertices: Float[np.ndarray, "vertices 3"]  # metres
     faces: Int[np.ndarray, "faces 3"]  # anticlockwise seen from outside
     colours: Float[np.ndarray, "vertices 3"]  # 0 to 1
+    uvw: Float[np.ndarray, "vertices 3"] | None = None  # texel across, texel down and page of the texture
+    pages: Float[np.ndarray, "3 pages texels texels"] | None = (
+        None  # the texture, which multiplies the colours
+    )
 
     def moved(self, rotation: np.ndarray = np.eye(3), offset: np.ndarray | float = 0.0) -> "Mesh":
         return self._replace(vertices=self.vertices @ rotation.T + offset)
@@ -27,6 +31,7 @@ def merge(meshes: Sequence[Mesh]) -> Mesh:
         np.concatenate([mesh.vertices for mesh in meshes]),
         np.concatenate([mesh.faces + start for mesh, start in zip(meshes, starts, strict=False)]),
         np.concatenate([mesh.colours for mesh in meshes]),
+        np.concatenate([np.zeros_like(mesh.vertices) if mesh.uvw is None else mesh.uvw for mesh in meshes]),
     )
 
 

@@ -8,8 +8,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from handkit.scenes.backgrounds import random_colours
 from handkit.scenes.mesh import Mesh
+from handkit.scenes.patterns import random_colours
 
 # The range of each field of `Solid`. No half width means the same as the half thickness.
 KINDS: dict[str, tuple[tuple[float, float] | None, ...]] = {

@@ -1,12 +1,13 @@
-"""Photograph a mesh: lights and shadows, a background, then a camera's blur, noise and colour cast."""
+"""Photograph a mesh: lights and shadows, texture, a background, then a camera's faults."""
 
 import numpy as np
 from jaxtyping import Float, UInt8
-from PIL import Image, ImageFilter
 
 from handkit.data import project
-from handkit.scenes.backgrounds import random_background
+from handkit.scenes.backgrounds import occlude, random_background
+from handkit.scenes.camera import through_a_camera
 from handkit.scenes.mesh import Mesh, rasterise, unshadowed
+from handkit.scenes.patterns import TEXELS, random_skin
 
 TO_DOUBLE_SIZE = np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]])
 
@@ -18,60 +19,60 @@ def photograph(
     rng: np.random.Generator,
     cluttered: bool,
     studio: bool = False,
+    occluded: bool = False,
 ) -> UInt8[np.ndarray, "size size 3"]:
     """A picture of a mesh that is in the camera frame, or of the background alone.
 
     A `studio` has its lights in about the same place each time, and a camera with no faults.
     """
-    from handkit.scenes.kernels import blend_down
+    from handkit.scenes.kernels import shade
 
-    image = random_background(rng, size, cluttered)
+    pages = np.ones((3, 1, TEXELS, TEXELS), np.float32) if mesh is None or mesh.pages is None else mesh.pages
+    skin = random_skin(rng) if pages.shape[1] == 1 else pages[:, 0, TEXELS // 4, TEXELS // 2]
+    image = random_background(rng, size, cluttered * (0.15 if studio else 1), skin)
     if mesh is not None:
         inverse_depth = -1 / mesh.vertices[:, 2:]  # unlike depth, it is linear across the image
         points = np.concatenate([project(mesh.vertices, TO_DOUBLE_SIZE @ camera), inverse_depth], axis=1)
-        in_front = (
-            mesh.faces
-            if mesh.vertices[:, 2].min() > 0.02
-            else mesh.faces[(mesh.vertices[mesh.faces, 2] > 0.02).all(axis=1)]
+        near = mesh.vertices[:, 2] < 0.02
+        faces = mesh.faces[~near[mesh.faces].any(axis=1)] if near.any() else mesh.faces
+        uvw = np.zeros_like(points) if mesh.uvw is None else mesh.uvw
+        surface, depth = rasterise(
+            points, faces, (2 * size, 2 * size), np.hstack([*_lit(mesh, rng, studio), uvw])
         )
-        image = blend_down(*rasterise(points, in_front, (2 * size, 2 * size), _lit(mesh, rng, studio)), image)
-    if studio:
-        return np.minimum(255 * image, 255).astype(np.uint8)
-    return _through_a_camera(image, rng)
+        cast_shadow = np.array(
+            [*rng.normal(0, size / 8, 2), rng.uniform(0.01, 0.08) * size, rng.uniform(-1, 0.6)]
+        )
+        shade(image, surface, depth, pages, 2.0 * camera[0, 0], rng.uniform(0.3, 1.5), cast_shadow)
+    if occluded:
+        image = occlude(image, rng)
+    return (255 * image.clip(0, 1)).astype(np.uint8) if studio else through_a_camera(image, rng)
 
 
-def _lit(mesh: Mesh, rng: np.random.Generator, studio: bool) -> Float[np.ndarray, "vertices 3"]:
-    """Vertex colours under two tinted lights that cast shadows, and soft light from the viewer's side."""
+def _lit(mesh: Mesh, rng: np.random.Generator, studio: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each vertex's matt light (3) and shine (1): two tinted lamps that cast shadows, and soft light all round."""
     mesh = mesh._replace(vertices=mesh.vertices.astype(np.float32))
     normals = mesh.normals()
-    toward_lights = (
-        rng.normal([-0.3, -0.4, -0.9], 0.15, (2, 3)) if studio else rng.normal([0, -0.3, -0.9], 0.6, (2, 3))
+    toward = (
+        rng.normal([-0.3, -0.4, -0.9], 0.15, (3, 3)) if studio else rng.normal([0, -0.2, -0.7], 0.65, (3, 3))
     )
-    toward_lights /= np.linalg.norm(toward_lights, axis=1, keepdims=True)
-    reaching = np.stack([unshadowed(mesh, -direction) for direction in toward_lights], axis=1)
-    ambient = rng.uniform(0.2, 0.4 if studio else 0.75)
-    strength = (1.45 - ambient) * rng.dirichlet([2, 1])[:, None] * rng.normal(1, 0.07, (2, 3))
+    toward /= np.linalg.norm(toward, axis=1, keepdims=True)
+    lamps, sky = toward[:2], toward[2]
+    reaching = np.stack([unshadowed(mesh, -direction) for direction in lamps], axis=1)
+    ambient = rng.uniform(0.2, 0.4 if studio else 1.1)
+    tints = rng.normal(1, 0.03 if studio else 0.16 * rng.random(), (3, 3))
+    strength = (1.4 - ambient) * rng.dirichlet([2, 1])[:, None] * tints[:2]
 
-    diffuse = (reaching * (normals @ toward_lights.T).clip(0)) @ strength
-    diffuse += ambient * (0.25 + 0.75 * np.abs(normals[:, 2:]))
-    halfway = toward_lights - [0, 0, 1]
+    facing, head_on = normals @ lamps.T, np.abs(normals[:, 2:])
+    matt = (reaching * facing.clip(0)) @ strength
+    matt += (facing + 0.6).clip(0, 0.6) @ (
+        strength * rng.random() * [0.25, 0.08, 0.05]
+    )  # light that skin lets through
+    rounded = rng.uniform(0.2, 0.8)
+    matt += (1 - rounded + rounded * head_on + 0.25 * normals @ sky[:, None]).clip(0.02) * (
+        ambient * tints[2]
+    )
+    halfway = lamps - [0, 0, 1]
     halfway /= np.linalg.norm(halfway, axis=1, keepdims=True)
-    shine = (reaching * np.exp(16 * (normals @ halfway.T - 1), dtype=np.float32)) @ strength
-    return mesh.colours * diffuse.astype(np.float32) ** rng.uniform(0.55, 1.1) + rng.uniform(0, 0.2) * shine
-
-
-def _through_a_camera(image: np.ndarray, rng: np.random.Generator) -> UInt8[np.ndarray, "size size 3"]:
-    from handkit.scenes.kernels import develop
-
-    saturation = 0.0 if rng.random() < 0.12 else rng.uniform(0.6, 1.25)
-    exposure = rng.uniform(0.5, 0.85) if rng.random() < 0.2 else rng.uniform(0.85, 1.25)
-    mix = np.diag(rng.normal(1, 0.05, 3)) @ (saturation * np.eye(3) + (1 - saturation) / 3)
-    size = len(image)
-    noise = (rng.random((size, size), np.float32) - 0.5) * (20 * rng.random() ** 2)
-    cells = int(2 ** rng.uniform(1.5, 6))  # from dappled light to the grain of skin and cloth
-    mottle = Image.fromarray(rng.normal(1, 0.1 * rng.random(), (cells, cells)).astype(np.float32))
-    gain = np.array(mottle.resize((size, size), Image.Resampling.BILINEAR))
-    pixels = develop(image, (255 * exposure * mix).astype(np.float32), gain, noise)
-    if rng.random() < 0.3:
-        return np.array(Image.fromarray(pixels).filter(ImageFilter.BoxBlur(rng.uniform(0.1, 1) * size / 128)))
-    return pixels
+    glint = reaching * np.exp(rng.uniform(6, 30) * (normals @ halfway.T - 1), dtype=np.float32)
+    shine = 0.3 * rng.random() ** 2 * glint @ strength[:, :1] + 0.3 * rng.random() ** 3 * (1 - head_on) ** 2
+    return mesh.colours * matt.astype(np.float32) ** rng.uniform(0.5, 1.1), shine

@@ -1,30 +1,32 @@
 """Seeded scenes of a right hand, a left hand or both."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import torch
-from jaxtyping import Float
-from scipy.spatial.transform import Rotation
 
 from handkit.data import Crop, Sample
 from handkit.hands import LEFT, RIGHT, HandModel
-from handkit.hands.poses import sample_poses
+from handkit.hands.poses import finger_pose
 from handkit.hands.skeleton import MIRROR_AXIS_ANGLE, MIRROR_POINT
 from handkit.scenes import framing
 from handkit.scenes.framing import Scene, Split, View
 from handkit.scenes.limbs import Limbs, Person, random_person
-from handkit.scenes.mesh import Mesh, distance_to_contact, merge
+from handkit.scenes.meetings import MEETINGS, Capsules, Meeting, at_random
+from handkit.scenes.mesh import merge
+
+PLAY = np.array(12 * [0.02] + [0.07, 0.05, 0.03])[:, None]  # radians that each joint strays from its hinge
 
 
 class HandScenes:
     """An endless, repeatable dataset: scene `i` depends only on `i`, the view, the split and the seed.
 
     Six scenes in ten have both hands, most of them touching. `frontal` scenes have upright hands side by side
-    in steady light, and can be learned in minutes. `any` scenes are seen from all round, in any light. For
-    training they also have loose crops and a few with no hand, which is what lets a model search a photo.
+    in steady light, and can be learned in minutes. `any` scenes are seen from all round, in any light, and
+    their hands also clasp, interlace and cover each other. For training they have loose crops, things in the
+    way and a few with no hand, which is what lets a model search a photo.
     """
 
     def __init__(
@@ -37,7 +39,7 @@ class HandScenes:
     ) -> None:
         self.setting = framing.Setting("hands", view, split, count, seed)
         self.hands = deepcopy(hands).cpu() if hands else HandModel()  # a model's own may move to a GPU
-        self.limbs = Limbs(self.hands)
+        self.limbs, self.capsules = Limbs(self.hands), Capsules(self.hands)
 
     def __len__(self) -> int:
         return len(self.setting)
@@ -48,79 +50,64 @@ class HandScenes:
     def batch(
         self, indices: Sequence[int], size: int = 128, rngs: Sequence[np.random.Generator] | None = None
     ) -> Sample:
-        return framing.shoot_batch(self.scenes(indices), size, rngs, self.setting)
+        return framing.shoot_batch(self._scenes(indices), size, rngs, self.setting)
 
     def frame(self, index: int) -> Sample:
         """One scene uncropped, as a photo would show it."""
         return framing.shoot_frame(self.scenes([index])[0])
 
     def scenes(self, indices: Sequence[int]) -> list[Scene]:
+        return list(self._scenes(indices))
+
+    def _scenes(self, indices: Sequence[int]) -> Iterator[Scene]:
         rngs = self.setting.rngs(indices)
         people = [random_person(rng) for rng in rngs]
-        symmetry = [rng.random() < 0.35 for rng in rngs]
+        sides, meetings = zip(*map(self._meeting, rngs), strict=True)
+        settled = map(self.capsules.settle, meetings, [person.shape for person in people])
+        angles, wrists = map(np.array, zip(*settled, strict=True))
         pose = torch.zeros(len(rngs), 2, 16, 3)
-        pose[:, :, 1:] = sample_poses(
-            [rng for rng in rngs for _ in "rl"], self.hands.rest_joints[RIGHT]
-        ).unflatten(0, (-1, 2))
-        pose[symmetry, LEFT] = pose[symmetry, RIGHT].lerp(pose[symmetry, LEFT], 0.08)
+        pose[:, :, 1:] = finger_pose(angles, self.hands.rest_joints[RIGHT])
+        pose[:, :, 1:] += torch.tensor(np.array([rng.normal(0, PLAY, (2, 15, 3)) for rng in rngs]))
         pose[:, LEFT] *= torch.tensor(MIRROR_AXIS_ANGLE)
         shape = torch.tensor(np.array([[person.shape] * 2 for person in people]))
         vertices = self.hands(pose, shape).vertices.numpy()
-        return list(map(self._arrange, vertices, pose.numpy(), people, symmetry, rngs))
+        return map(self._arrange, sides, meetings, vertices, wrists, pose.numpy(), people, rngs)
+
+    def _meeting(self, rng: np.random.Generator) -> tuple[list[int], Meeting]:
+        sides = [[RIGHT, LEFT], [RIGHT], [LEFT]][rng.choice(3, p=[0.6, 0.2, 0.2])]
+        if len(sides) == 1:  # the other hand stays out of reach
+            return sides, at_random(rng, self.setting.studio)._replace(miss=np.ones(3), outward=np.zeros(3))
+        if self.setting.studio:
+            return sides, at_random(rng, upright=True)
+        return sides, list(MEETINGS)[rng.choice(len(MEETINGS), p=list(MEETINGS.values()))](rng)
 
     def _arrange(
         self,
+        sides: list[int],
+        meeting: Meeting,
         vertices: np.ndarray,
+        wrists: np.ndarray,
         pose: np.ndarray,
         person: Person,
-        symmetric: bool,
         rng: np.random.Generator,
     ) -> Scene:
         camera, middle = framing.random_camera(rng)
-        if self.setting.for_searching and rng.random() < 0.05:
+        if self.setting.for_searching and rng.random() < 0.06:
             return framing.empty_scene(rng)
-        sides = [[RIGHT, LEFT], [RIGHT], [LEFT]][rng.choice(3, p=[0.6, 0.2, 0.2])]
-        viewpoint = framing.random_viewpoint(self.setting.view, rng)
-        turns = viewpoint @ self._orientations(symmetric, rng)
-        centres = np.ones(778) @ vertices / 778
+        arms = meeting.turns[sides] @ [np.cos(meeting.extension), np.sin(meeting.extension), 0]
+        viewpoint = framing.random_viewpoint(self.setting.view, rng, arms)
+        turns = viewpoint @ meeting.turns
+        turns[LEFT] *= MIRROR_POINT  # the left mesh is already mirrored
+        posed = vertices @ turns.mT + (wrists @ viewpoint.T)[:, None]
+        shift = middle - (np.ones(778) @ posed[sides]).mean(axis=0) / 778
         limbs = [
-            self.limbs.dress(side, vertices[side], person, rng).moved(
-                turns[side], middle - turns[side] @ centres[side]
+            self.limbs.dress(side, vertices[side], person, rng, meeting.extension).moved(
+                turns[side], viewpoint @ wrists[side] + shift
             )
             for side in sides
         ]
-        if len(limbs) == 2:
-            step = self._beside(limbs[RIGHT], limbs[LEFT], viewpoint, rng)
-            limbs = [limbs[RIGHT].moved(offset=-step / 2), limbs[LEFT].moved(offset=step / 2)]
-
-        labels = framing.hand_labels(
-            self.hands, camera, dict(zip(sides, limbs, strict=True)), pose, turns, person.shape
-        )
+        meshes = {side: posed[side] + shift for side in sides}
+        labels = framing.hand_labels(self.hands, camera, meshes, pose, turns, person.shape)
         crop = Crop.around(labels.joints_px.numpy()[sides].reshape(-1, 2))
-        return Scene(merge(limbs), labels, crop, rng, self.setting.studio)
-
-    def _orientations(self, symmetric: bool, rng: np.random.Generator) -> Float[np.ndarray, "2 3 3"]:
-        """Each hand rolls about its length, from showing its palm to showing its back, then leans."""
-        if self.setting.view == "frontal":
-            degrees = rng.uniform([-180, -10, -5], [0, 10, 35], (2, 3))
-        else:
-            degrees = rng.uniform([-220, -50, 0], [40, 50, 85], (2, 3))
-        if symmetric:
-            degrees[LEFT] = degrees[RIGHT] + rng.normal(0, 6, 3)
-        turns = Rotation.from_euler("yxz", degrees, degrees=True).as_matrix() @ framing.PALM_TO_CAMERA
-        turns[LEFT] *= np.outer(MIRROR_POINT, MIRROR_POINT)
-        return turns
-
-    def _beside(self, right: Mesh, left: Mesh, viewpoint: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Where to move the left hand, now on top of the right: slide it in from afar until they touch."""
-        steps = []
-        for _ in range(3):
-            outward = viewpoint @ rng.normal([1, 0, 0], 0.15 if self.setting.view == "frontal" else 0.6)
-            outward /= np.linalg.norm(outward)
-            offset = rng.normal(0, 0.02, 3)
-            travel = distance_to_contact(left.moved(offset=offset), right, -outward)
-            steps.append((offset - outward * (travel if np.isfinite(travel) else 0), outward))
-            if travel > -0.14:  # any further apart and it was probably the forearms that met
-                break
-        step, outward = min(steps, key=lambda pair: float(pair[0] @ pair[0]))
-        return step + outward * (0.0 if rng.random() < 0.7 else rng.uniform(0, 0.06))
+        mesh = merge(limbs)._replace(pages=self.limbs.pages(person, rng))
+        return Scene(mesh, labels, crop, rng, self.setting.studio)
