@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from dataclasses import replace
@@ -304,6 +305,8 @@ def _print_once(text: str) -> None:
 def run() -> None:
     """The command's own process. Collecting garbage among torch's imports, and again at exit, costs a second."""
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot encode must not stop a command
+        sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(gc.freeze)
     main()
 

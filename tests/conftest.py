@@ -8,7 +8,7 @@ from hypothesis import settings
 from handkit.hands import HandModel
 
 FIXTURES = Path(__file__).parent / "fixtures"
-os.environ["HANDKIT_DEVICE"] = "cpu"  # a GPU adds in no fixed order, and tests ask for equal bits
+os.environ.setdefault("HANDKIT_DEVICE", "cpu")  # a GPU adds in no fixed order, and tests ask for equal bits
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=30)
 settings.load_profile("seeded")

@@ -1,5 +1,6 @@
 """Which images each step sees. A batch depends only on the seed and its number, which makes resuming exact."""
 
+import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -91,7 +92,12 @@ def prefetch(
     """`batches[key]` for each key, prepared ahead by worker processes and moved to the device."""
     count = default_workers(device) if workers is None else workers
     loader = DataLoader(
-        batches, batch_size=None, sampler=keys, num_workers=count, pin_memory=device.type == "cuda"
+        batches,
+        batch_size=None,
+        sampler=keys,
+        num_workers=count,
+        pin_memory=device.type == "cuda",
+        worker_init_fn=_ignore_ctrl_c,
     )
     try:
         for batch in loader:
@@ -101,6 +107,11 @@ def prefetch(
             raise
         # A worker's message arrives as the last line of its whole traceback.
         raise type(error)(str(error).strip().splitlines()[-1].partition(": ")[2]) from error
+
+
+def _ignore_ctrl_c(_worker: int) -> None:
+    """The main process needs one more batch before it saves, and then ends its workers."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @lru_cache(maxsize=2)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -115,8 +116,12 @@ class Sweep:
             ".tex": "\n".join(map(_latex, tables)),
         }
         for suffix, text in texts.items():
-            with atomic(Path(f"{stem}{suffix}")) as partial:
-                partial.write_text(text, encoding="utf-8")
+            path, content = Path(f"{stem}{suffix}"), text.encode()
+            with atomic(path) as partial:
+                partial.write_bytes(content)
+                if path.exists() and (earlier := path.read_bytes()) != content:  # someone may have edited it
+                    names = (Path(f"{stem}.earlier-{number}{suffix}") for number in count(1))
+                    next(name for name in names if not name.exists()).write_bytes(earlier)
 
 
 def _mean_and_spread(values: pd.Series) -> str:

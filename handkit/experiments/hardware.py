@@ -41,4 +41,4 @@ def autocast(device: torch.device, precision: Precision) -> torch.autocast:
 def default_workers(device: torch.device) -> int:
     """Processes that prepare batches. None off Linux, where each would start by re-running the user's script."""
     cores = os.cpu_count() or 1
-    return min(cores // 4 if device.type == "cpu" else cores - 1, 8) if sys.platform == "linux" else 0
+    return min(cores // 4 if device.type == "cpu" else cores - 1, 16) if sys.platform == "linux" else 0

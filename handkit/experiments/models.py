@@ -6,9 +6,11 @@ the network's settings, the name of its hand model and how it was trained. It ne
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import pandas as pd
 import torch
@@ -19,7 +21,7 @@ from handkit.data import Source
 from handkit.dhanet import DHANet, DHANetConfig
 from handkit.eanet import EANet, EANetConfig
 from handkit.eanet.released import read_released_weights
-from handkit.files import ASSETS, atomic, refuse_if_larger
+from handkit.files import ASSETS, atomic, read_record, refuse_if_larger
 from handkit.hands import HandModel
 from handkit.hands.arrays import MANO_REMEDY
 
@@ -29,6 +31,7 @@ CONFIG_FILE, WEIGHTS_FILE, CHECKPOINT_FILE = "config.json", "model.safetensors",
 SCORES_FILE = "scores.csv"  # beside a shipped model
 SHIPPED = ASSETS / "models"
 MAX_WEIGHTS_MEGABYTES = 4000
+MAX_SETTING = 100_000
 # Settings that a record leaves out at these values, so that runs saved without them still load and still match.
 OPTIONAL = {"centred": False, "echoes": 1}
 _NETWORKS: dict[str, tuple[Any, Any]] = {"eanet": (EANet, EANetConfig), "dhanet": (DHANet, DHANetConfig)}
@@ -72,18 +75,7 @@ def write_config(folder: Path, record: dict[str, Any]) -> None:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    path = folder / CONFIG_FILE
-    refuse_if_larger(path, 1)
-    try:
-        record = json.loads(path.read_bytes())
-        version = record["format_version"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged or is not handkit's: {error!r}") from None
-    if version != FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format {version!r}, and this handkit reads {FORMAT_VERSION}. Upgrade handkit."
-        )
-    return record
+    return read_record(folder / CONFIG_FILE, FORMAT_VERSION, "Upgrade handkit.")
 
 
 def write_weights(folder: Path, model: Network, compact: bool = False) -> None:
@@ -132,10 +124,12 @@ def load_model(model: str | Path = "eanet", mano: str | Path | None = None) -> N
         try:
             name, hand_model = record["network"], record["hand_model"]
             config = _from_json(_NETWORKS[name][1], record["config"])
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path / CONFIG_FILE} is damaged: {error!r}") from None
         _check_hand_model(model, hand_model, mano)
-        network, weights = new_model(name, config, mano=mano, pretrained=False), read_weights(path)
+        weights = read_weights(path)
+        with _no_larger_than(weights, path):
+            network = new_model(name, config, mano=mano, pretrained=False)
     else:
         raise FileNotFoundError(
             f"No model at {path}. Give 'eanet', 'dhanet', a run's folder or the authors' checkpoint."
@@ -176,12 +170,39 @@ def _check_hand_model(model: str | Path, trained_with: str, mano: str | Path | N
         )
 
 
-def _from_json(kind: Any, value: Any) -> Any:
-    if not is_dataclass(kind):
-        return tuple(value) if isinstance(value, list) else value
-    if stray := set(value) ^ {
-        field.name for field in fields(kind) if field.name in value or field.name not in OPTIONAL
-    }:
-        raise KeyError(f"missing or unknown settings: {', '.join(sorted(stray))}")
-    hints = get_type_hints(kind)
-    return kind(**{name: _from_json(hints[name], item) for name, item in value.items()})  # type: ignore[operator]
+@contextmanager
+def _no_larger_than(weights: dict[str, torch.Tensor], folder: Path) -> Iterator[None]:
+    """Stop a network that its config makes far larger than its weights, before it fills the memory."""
+    # The margin is for the parts of backbones that are built and then dropped.
+    values, tensors = sum(map(torch.numel, weights.values())) + 60_000_000, len(weights) + 1000
+
+    def count(_module: Any, _name: str, parameter: torch.Tensor) -> None:
+        nonlocal values, tensors
+        values, tensors = values - parameter.numel(), tensors - 1
+        if min(values, tensors) < 0:
+            raise ValueError("it asks for a far larger network than its weights fill")
+
+    try:
+        with torch.nn.modules.module.register_module_parameter_registration_hook(count):
+            yield
+    except (ValueError, RuntimeError, AttributeError, IndexError) as error:
+        if isinstance(error, ValueError) and min(values, tensors) >= 0:
+            raise  # such as a damaged MANO file
+        raise ValueError(f"{folder / CONFIG_FILE} describes no network that can be built: {error}") from None
+
+
+def _from_json(kind: Any, value: Any, name: str = "config") -> Any:
+    if is_dataclass(kind):
+        if stray := set(value) ^ ({field.name for field in fields(kind)} - (OPTIONAL.keys() - value)):
+            raise KeyError(f"missing or unknown settings: {', '.join(sorted(stray))}")
+        hints = get_type_hints(kind)
+        return kind(**{key: _from_json(hints[key], value[key], key) for key in value})  # type: ignore[operator]
+    if get_origin(kind) is tuple:
+        return tuple(_from_json(get_args(kind)[0], item, name) for item in value)
+    if kind in (int, float):
+        fits = type(value) in (int, kind) and abs(value) <= (MAX_SETTING if kind is int else 1e30)
+    else:
+        fits = value in get_args(kind) if get_origin(kind) is Literal else isinstance(value, kind)
+    if not fits:
+        raise ValueError(f"{name} cannot be {value!r}")
+    return value

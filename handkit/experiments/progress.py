@@ -1,9 +1,12 @@
 """A run's progress: its history, its bar, and its checkpoints."""
 
+import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any
 
 import pandas as pd
@@ -71,6 +74,27 @@ class Checkpoints:
         self.folder, self.seconds, self.saved = folder, seconds, time.monotonic()
         self.model, self.optimisers, self.history = model, optimisers, history
         self.candidate: dict[str, Any] | None = None
+        self.stopping = False
+
+    @contextmanager
+    def saving_on_ctrl_c(self) -> Iterator[None]:
+        """The first Ctrl-C stops the run at its next good state, and saves that. A second stops it at once."""
+        usual = signal.getsignal(signal.SIGINT)
+        if not (self.folder and usual is signal.default_int_handler and current_thread() is main_thread()):
+            yield
+            return
+
+        def stop(*_: object) -> None:
+            self.stopping = True
+            signal.signal(signal.SIGINT, usual)
+
+        signal.signal(signal.SIGINT, stop)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, usual)
+        if self.stopping:  # during the last step
+            raise KeyboardInterrupt
 
     def restore(self, folder: Path) -> None:
         if state := runs.read_checkpoint(folder):
@@ -80,7 +104,7 @@ class Checkpoints:
             self.history.state = state["history"]
 
     def propose(self) -> None:
-        if self.folder and time.monotonic() - self.saved >= self.seconds:
+        if self.folder and (self.stopping or time.monotonic() - self.saved >= self.seconds):
             optimisers = [optimiser.state_dict() for optimiser in self.optimisers]
             self.candidate = deepcopy(
                 {"model": self.model.state_dict(), "optimisers": optimisers, "history": self.history.state}
@@ -90,3 +114,5 @@ class Checkpoints:
         if self.folder and self.candidate:
             runs.write_checkpoint(self.folder, self.candidate)
             self.candidate, self.saved = None, time.monotonic()
+            if self.stopping:
+                raise KeyboardInterrupt

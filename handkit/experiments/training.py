@@ -74,6 +74,8 @@ def training_steps(
         checkpoints = Checkpoints(folder if is_main else None, checkpoint_seconds, model, optimisers, history)
         if folder:
             checkpoints.restore(folder)
+        if processes == 1:
+            cleanup.enter_context(checkpoints.saving_on_ctrl_c())
         replay = processes == 1 and gpu.can_replay(model, device)
         groups = [group for optimiser in optimisers for group in optimiser.param_groups]
         for group in groups:  # a replay can read a tensor, but not a Python number

@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 
 from handkit.hands import BONES, JOINT_NAMES, SIDES
 from handkit.viz.style import HAND_COLOURS, OBJECT_COLOUR, SCALE, styled
+from handkit.viz.text import plain_text
 
 LIGHTING = {
     "ambient": 0.45,
@@ -43,7 +44,9 @@ def mesh_trace(
 ) -> go.Mesh3d:
     """A surface in one colour, or coloured by `values`, one for each vertex, whose colour bar is titled `unit`."""
     i, j, k = to_array(faces).astype(np.uint16).T
-    trace = go.Mesh3d(**xyz_mm(vertices), i=i, j=j, k=k, name=name, opacity=opacity, lighting=LIGHTING)
+    trace = go.Mesh3d(
+        **xyz_mm(vertices), i=i, j=j, k=k, name=plain_text(name), opacity=opacity, lighting=LIGHTING
+    )
     trace.update(lightposition=LIGHT, hoverinfo="name", showlegend=bool(name))
     if values is None:
         return trace.update(color=colour)
@@ -60,7 +63,7 @@ def skeleton_trace(joints: Any, colour: str = "#000000", name: str = "") -> go.S
     labels = [f"{joint}: {JOINT_NAMES[joint]}" if joint < 21 else "" for joint in path]
     look = {"line": {"color": colour, "width": 5}, "marker": {"color": colour, "size": 3}}
     return go.Scatter3d(
-        **xyz_mm(points), **look, text=labels, hoverinfo="text", name=name, showlegend=bool(name)
+        **xyz_mm(points), **look, text=labels, hoverinfo="text", name=plain_text(name), showlegend=bool(name)
     )
 
 
@@ -95,7 +98,7 @@ def scene(
     }
     margin = {"l": 0, "r": 0, "t": 40, "b": 0}
     figure = go.Figure(traces).update_layout(
-        scene=layout, title=title, height=460, margin=margin, uirevision=True
+        scene=layout, title=plain_text(title), height=460, margin=margin, uirevision=True
     )
     return styled(figure.update_layout(legend={"x": 0.01, "y": 0.97}))
 
