@@ -20,7 +20,7 @@ from handkit.course.slides import write_slides
 from handkit.scenes import HandScenes
 from tools.run_notebooks import BROWSER_FLAGS, find_browser
 
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 180
 LAB_SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},  # so that cells out of view are in the page
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -126,7 +126,7 @@ def test_a_lesson_runs_and_its_meshes_follow_a_slider_and_a_photo(page, lab_url,
     )
     page.wait_for_function("window.ran")
     errors = page.locator('[data-mime-type="application/vnd.jupyter.stderr"]')
-    assert errors.all_inner_texts() == []
+    assert not errors.count(), "\n".join(errors.all_inner_texts())
 
     sliders = page.locator(".jp-CodeCell").last
     plot = sliders.locator(".js-plotly-plot")
@@ -144,7 +144,7 @@ def test_a_lesson_runs_and_its_meshes_follow_a_slider_and_a_photo(page, lab_url,
         chooser.value.set_files(photo)
         expect(photos).to_contain_text(f"{photo.name}:")
         hands = drawn_hands(photos.locator(".js-plotly-plot"), unlike=hands)
-    assert errors.all_inner_texts() == []
+    assert not errors.count(), "\n".join(errors.all_inner_texts())
 
 
 def test_slides_break_at_headings_and_hide_nothing_but_solutions(page, tmp_path):

@@ -7,7 +7,7 @@ const SMALLEST_ZOOM = 0.7;
 function paginate(deck) {
   const blocks = [...deck.children];
   deck.replaceChildren();
-  let slide, heading, section;
+  let slide, heading, section, paired;
   const start = (...content) => (slide = deck.appendChild(document.createElement("section"))).append(...content);
   const content = () => [...slide.children].filter((block) => !block.matches(`${HEADINGS}, .continued`));
   const tooTall = () => slide.scrollHeight > slide.clientHeight;
@@ -24,10 +24,10 @@ function paginate(deck) {
     if (block.matches("h1, h2")) section = block;
     slide.append(block);
     // Where both fit, an output stays with its code, an equation with its sentence, and a remark with its figure.
-    if (tooTall() && block.matches(FOLLOWERS) && content().length > 2) {
+    const lead = block.previousElementSibling;
+    if (tooTall() && block.matches(FOLLOWERS) && content().length > 2 && lead !== paired) {
       const previous = slide;
-      const lead = block.previousElementSibling;
-      carryOver(lead, block);
+      carryOver(lead, (paired = block));
       if (tooTall()) {
         slide.remove();
         (slide = previous).append(lead, block);
