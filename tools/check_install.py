@@ -106,7 +106,7 @@ def fingerprint(folder: Path) -> dict[Path, str]:
 
 @contextmanager
 def lab(student: Student) -> Iterator[subprocess.Popen]:
-    command = [student.environment / "bin/handkit", "lab"]
+    command = [str(student.environment / "bin/handkit"), "lab"]
     options = student.options(BROWSER="true")  # the command that does nothing
     with (student.home / "lab.log").open("w") as log:
         server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options)
@@ -141,6 +141,7 @@ def check_lab(student: Student, server: subprocess.Popen) -> int:
 
 
 def check_use(student: Student, package: Path, notebooks: list[str]) -> None:
+    student.run("handkit", "setup")  # offline, so it must find the lecturer's weights
     student.run("python", "-c", PHOTO)
     for model in ("eanet", "dhanet"):
         predict = ("predict", "photo.png", "--out", model, "--model", model, "--hands", "right")
