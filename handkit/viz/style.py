@@ -14,7 +14,16 @@ HEIGHT = 380
 SCALE = "Viridis"
 CONFIG = {"displaylogo": False, "modeBarButtonsToRemove": ["sendChartToCloud"], "showSendToCloud": False}
 
-_AXIS = {"gridcolor": "#e6e6e6", "zerolinecolor": "#cccccc", "automargin": True, "title": {"standoff": 8}}
+_AXIS_TITLE = {
+    "font": {"size": 13}
+}  # plotly's is larger than a figure's title, and a long one fills the height
+_AXIS = {
+    "gridcolor": "#e6e6e6",
+    "zerolinecolor": "#cccccc",
+    "automargin": True,
+    "ticklabelstandoff": 4,
+    "title": {"standoff": 8, **_AXIS_TITLE},
+}
 TEMPLATE = go.layout.Template(
     layout={
         "colorway": PALETTE,
@@ -25,6 +34,7 @@ TEMPLATE = go.layout.Template(
         "title": {"x": 0.02, "font": {"size": 15}},
         "xaxis": _AXIS,
         "yaxis": _AXIS,
+        "scene": {f"{axis}axis": {"title": _AXIS_TITLE} for axis in "xyz"},
     }
 )
 
