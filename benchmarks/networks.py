@@ -1,6 +1,6 @@
 """The rows for whole networks. Our side is `train` or `Predictor`, as users call them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -88,37 +88,35 @@ def our_training(model: Network, data: Source, recipe: Recipe) -> Step:
 
 
 def plain_training(model: Network, data: Source, recipe: Recipe) -> Step:
+    model = as_usually_run(model)
+    return lambda: torch.stack(
+        list(plain_steps(model, data, recipe))[:5]
+    ).mean()  # as in a history's first row
+
+
+def plain_steps(model: Network, data: Source, recipe: Recipe) -> Iterator[Tensor]:
     """The same updates in eager float32 and the default layout, with plain Adam where the recipe is Adam's."""
-    model = as_usually_run(model).train()
-    batches = TrainingBatches(data, model.config.image_size, recipe)
-
-    def step() -> Tensor:
-        plain_adam = recipe.optimiser == "adam"
-        optimisers = (
-            [torch.optim.Adam(model.parameters(), recipe.learning_rate)]
-            if plain_adam
-            else recipe.optimisers(model)
-        )
-        schedules = [
-            torch.optim.lr_scheduler.LambdaLR(one, lambda at: recipe.rate_factor(at, len(data)))
-            for one in optimisers
-        ]
-        losses = []
-        for batch in map(batches.__getitem__, range(recipe.steps(len(data)))):
-            loss = torch.stack(
-                list(model.losses(model(batch.pixels.contiguous()), batch).terms.values())
-            ).sum()
-            loss.backward()
-            if recipe.max_gradient_norm:
-                nn.utils.clip_grad_norm_(model.parameters(), recipe.max_gradient_norm)
-            for optimiser, schedule in zip(optimisers, schedules, strict=True):
-                optimiser.step()
-                optimiser.zero_grad()
-                schedule.step()
-            losses.append(loss.detach())
-        return torch.stack(losses[:5]).mean()  # as in the first row of a history
-
-    return step
+    plain_adam = recipe.optimiser == "adam"
+    optimisers = (
+        [torch.optim.Adam(model.parameters(), recipe.learning_rate)]
+        if plain_adam
+        else recipe.optimisers(model)
+    )
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(one, lambda at: recipe.rate_factor(at, len(data)))
+        for one in optimisers
+    ]
+    batches = TrainingBatches(data, model.train().config.image_size, recipe)
+    for batch in map(batches.__getitem__, range(recipe.steps(len(data)))):
+        loss = torch.stack(list(model.losses(model(batch.pixels.contiguous()), batch).terms.values())).sum()
+        loss.backward()
+        if recipe.max_gradient_norm:
+            nn.utils.clip_grad_norm_(model.parameters(), recipe.max_gradient_norm)
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
+        yield loss.detach()
 
 
 def as_usually_run(model: Network) -> Any:

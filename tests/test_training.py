@@ -7,7 +7,7 @@ import torch
 from tiny import RECIPE, tiny_dhanet, tiny_eanet
 
 from handkit.experiments import RECIPES, Recipe, evaluate, evaluate_constant_guess, load_model, runs, train
-from handkit.experiments.batches import TrainingBatches
+from handkit.experiments.batches import Feed, TrainingBatches
 from handkit.experiments.muon import orthogonalise
 from handkit.files import atomic
 from handkit.scenes import GraspScenes, HandScenes
@@ -161,6 +161,37 @@ def test_an_epoch_shows_every_sample_once():
     seen = [index for step in range(5) for index in batches[step]]
     assert sorted(seen[:10]) == sorted(seen[10:]) == list(range(10))
     assert seen[:10] != seen[10:]
+
+
+def test_echoes_show_each_batch_in_new_orientations_with_labels_to_match(hands):
+    class Marked(HandScenes):
+        """Black, with a white pixel midway between the middle knuckles."""
+
+        def batch(self, *arguments):
+            batch = super().batch(*arguments)
+            x, y = knuckles(batch).T
+            batch.image.zero_()[range(len(x)), y, x] = 255
+            return batch
+
+    def knuckles(batch):
+        return (
+            batch.joints_px[:, :, 9]
+            .where(batch.present[..., None], 0)
+            .sum(1)
+            .div(batch.present.sum(1, True))
+            .round()
+            .long()
+        )
+
+    feed = Feed(Marked("frontal"), replace(RECIPE, echoes=8), workers=0)
+    batches = list(feed.batches(32, range(16)))
+    assert len({batch.image.numpy().tobytes() for batch in batches[:8]}) == 8
+    for batch in batches:
+        x, y = knuckles(batch).T
+        assert batch.image[range(4), y, x].all()
+        posed = hands(batch.pose, batch.shape).vertices + batch.joints[:, :, :1]
+        torch.testing.assert_close(posed[batch.present], batch.vertices[batch.present], atol=1e-5, rtol=0)
+    torch.testing.assert_close(list(feed.batches(32, range(11, 16))), batches[11:])  # as when a run resumes
 
 
 def test_the_papers_schedule_drops_at_its_epochs():

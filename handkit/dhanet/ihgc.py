@@ -42,7 +42,9 @@ FeatureMap = Float[Tensor, "batch channels height width"]
 TEMPERATURE = 0.2  # of the stabilised attention, whose logits are cosines
 MIN_LENGTH = 1e-3  # a featureless map stays near zero instead of having its rounding errors normalised
 MAX_SHARED_PAIRS = 2**14  # past this many pairs of deep locations, a softmax for each vertex is quicker
-MAX_SHARED_LOGIT = 20  # past this, exp needs the softmax's protection from overflow
+MIN_SHARED_SCALE = (
+    2  # of curvature times width; under it a logit may pass 20, and exp needs the softmax's care
+)
 
 
 @dataclass(frozen=True)
@@ -135,14 +137,14 @@ class IHGC(nn.Module):
     def _attention_received(self, graphs: Graphs) -> Float[Tensor, "batch points k"]:
         """The attention's column sums. The layer sums over its rows, so nothing else matters."""
         pairs = graphs.query.x_ball.shape[1] * graphs.key.x_ball.shape[1]
-        if graphs.key.x_ball.is_cpu and pairs <= MAX_SHARED_PAIRS:
+        # Stabilised logits are scaled cosines, and printed ones are bounded by the rim.
+        bounded = self.form == "stabilised" or self.curvature * self.dim > MIN_SHARED_SCALE
+        if bounded and pairs <= MAX_SHARED_PAIRS:
             # All vertices draw on the same few deep locations, so exponentiate each pair of those once.
             queries, keys = self._queries_and_keys(graphs)
-            logits = queries @ keys.mT
-            if (logits.abs() < MAX_SHARED_LOGIT).all():
-                scores = logits.exp()
-                row_sums = _mask(graphs.key) @ scores.mT
-                return ((_mask(graphs.query) / row_sums) @ scores).gather(2, graphs.key.indices)
+            scores = (queries @ keys.mT).exp()
+            row_sums = _mask(graphs.key) @ scores.mT
+            return ((_mask(graphs.query) / row_sums) @ scores).gather(2, graphs.key.indices)
         return self.attention(graphs).sum(2)
 
     def _sum_values(self, graphs: Graphs, weights: Float[Tensor, "batch points k"]) -> Points:

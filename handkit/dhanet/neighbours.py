@@ -84,7 +84,7 @@ def _nearest_by_topk(queries: Tensor, points: Tensor, k: int, c: float, use_floa
     stretch = (1 - c * points.square().sum(-1)).rsqrt()[:, None]
     rows = max(1, GPU_SCORES_AT_ONCE // max(1, stretch.numel() * cost))
     scores = (torch.cdist(block, points, compute_mode=mode) * stretch for block in queries.split(rows, 1))
-    return torch.cat([block.topk(k, largest=False).indices for block in scores], 1)
+    return torch.cat([block.float().topk(k, largest=False).indices for block in scores], 1)
 
 
 def _rows(features: Tensor, indices: Indices) -> Int[Tensor, " pairs"]:

@@ -89,7 +89,8 @@ def ablate(
 
     def run(seed: int, wait: bool) -> int:
         """Do up to `together` of this seed's runs, and say how many it took on."""
-        feed, mine = Feed(train_data, replace(recipe, seed=seed), workers), []
+        feed = Feed(train_data, replace(recipe, seed=seed), workers)
+        mine: list[tuple[Network, Protocol, Path]] = []
         with ExitStack() as locks:
             for name in (name for name in variants if (name, seed) not in results and len(mine) < together):
                 model = _build(variants[name], seed, mano)

@@ -8,9 +8,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from handkit import metrics
-from handkit.data import Sample, Source
+from handkit.data import Prediction, Sample, Source
 from handkit.dhanet import DHANet
-from handkit.experiments.evaluation import GRASP_COLUMNS, Protocol, evaluate
+from handkit.experiments.evaluation import GRASP_COLUMNS, Protocol, evaluate, score
+from handkit.experiments.inference import Predictor
 from handkit.experiments.models import Network
 from handkit.metrics.hands import FrameErrors
 
@@ -38,20 +39,26 @@ def measure(
         }
         row["mrrpe_mm"] = scores.loc["All", "mrrpe_mm"]
     if isinstance(model, DHANet) and protocol == "hasson":
-        shuffled = (
-            evaluate(with_shuffled_graphs(model), data, protocol, workers=workers).iloc[0]
-            if model.graphs
-            else None
-        )
-        row |= {
-            f"shuffled_{name}": np.nan if shuffled is None else shuffled[name] for name in GRASP_COLUMNS[:2]
-        }
+        shuffled = shuffled_errors(model, data, workers) if model.graphs else [np.nan] * 2
+        row |= {f"shuffled_{name}": error for name, error in zip(GRASP_COLUMNS, shuffled, strict=False)}
     row |= {
         "test_frames": len(data),
         "parameters": sum(weight.numel() for weight in model.parameters()),
         "gflop": gflop(model),
     }
     return row, {name: torch.cat([batch[name] for batch in batches]).numpy() for name in batches[0]}
+
+
+def shuffled_errors(model: DHANet, data: Source, workers: int | None) -> list[float]:
+    """The hand error and the object error of `with_shuffled_graphs`."""
+    predictor = Predictor(with_shuffled_graphs(model), "fp32")
+
+    def without_mesh(batch: Sample, _: range) -> Prediction:  # which skips the slow measures of overlap
+        prediction = predictor(batch.image)
+        return prediction._replace(vertices=prediction.vertices * torch.nan)
+
+    table = score(without_mesh, data, "hasson", model.hands, predictor.size, workers)
+    return table[list(GRASP_COLUMNS[:2])].iloc[0].tolist()
 
 
 def with_shuffled_graphs(model: DHANet) -> DHANet:

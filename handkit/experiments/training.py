@@ -103,10 +103,11 @@ def training_steps(
             for optimiser in optimisers:
                 optimiser.step()
 
-        find, update = (gpu.replayed(part) if replay else part for part in (find_gradients, update_weights))
+        find = gpu.replayed(find_gradients) if replay else find_gradients
+        update = gpu.replayed(update_weights) if replay else update_weights
         for batch in feed.batches(model.config.image_size, range(history.step, history.steps)):
             checkpoints.propose()
-            names, logged = find(*batch)  # type: ignore[misc]
+            names, logged = find(*batch)
             yield
             values = dict(zip(names, accelerator.reduce(logged, "mean").tolist(), strict=True))
             _stop_unless_finite(values, history.step, folder)

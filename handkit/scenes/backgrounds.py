@@ -48,7 +48,7 @@ def random_background(rng: np.random.Generator, size: int, clutter: float, skin:
 
 def occlude(image: Picture, rng: np.random.Generator) -> Picture:
     """With a small shape or two in front."""
-    shapes = _random_shapes(rng, len(image), rng.integers(1, 3))
+    shapes = _random_shapes(rng, len(image), int(rng.integers(1, 3)))
     shapes[:, 2:4] = len(image) * rng.uniform([0.05, 0.02], [0.3, 0.1], (len(shapes), 2))
     return _paint(image, shapes, random_colours(rng, 2 * len(shapes)).reshape(-1, 2, 3), 1.0)
 

@@ -24,8 +24,8 @@ def through_a_camera(
     light = (np.arange(512) / 256) ** rng.lognormal(0, 0.18)
     haze, shoulder = 0.15 * rng.random() ** 4, rng.uniform(3, 12)  # highlights roll off, or clip
     curve = 255 * (haze + (1 - haze) * light / (1 + light**shoulder) ** (1 / shoulder))
-    noise = rng.bit_generator.random_raw(image.size // 8 + 1).view(np.int8)[: image.size].reshape(image.shape)
-    noise = noise * np.float32(0.1 * rng.random() ** 3)
+    grain = rng.bit_generator.random_raw(image.size // 8 + 1).view(np.int8)[: image.size]
+    noise = grain.reshape(image.shape) * np.float32(0.1 * rng.random() ** 3)
     dapple = patterns()[rng.integers(CLOUDS)], rng.uniform(10, 80) / size, 0.6 * rng.random() ** 2
     picture = Image.fromarray(develop(image, mix.astype(np.float32), curve, noise, *dapple))
 
@@ -45,5 +45,5 @@ def through_a_camera(
 
 def past_the_edge(image: UInt8[np.ndarray, "size size 3"], rng: np.random.Generator, reach: float) -> None:
     """Blacken up to `reach` of the image on some sides, as in a crop that leaves the photo."""
-    for quarter in np.flatnonzero(rng.random(4) < 0.4):
+    for quarter in np.flatnonzero(rng.random(4) < 0.4).tolist():
         np.rot90(image, quarter)[: int(len(image) * reach * rng.random())] = 0

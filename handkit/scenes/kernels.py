@@ -131,7 +131,7 @@ def shade(
         for corner in range(4):
             i, j = 2 * y + (corner >> 1), 2 * x + (corner & 1)
             if depth[i, j] < 0:
-                page = min(int(surface[i, j, 6] + 0.5), pages.shape[1] - 1)
+                page = min(max(int(surface[i, j, 6] + 0.5), 0), pages.shape[1] - 1)
                 u, v = int(surface[i, j, 4] + 0.5) & last, int(surface[i, j, 5] + 0.5) & last
                 for k in range(3):
                     colour = surface[i, j, k] * pages[k, page, v, u] + surface[i, j, 3]

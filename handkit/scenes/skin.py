@@ -39,7 +39,8 @@ class Skin:
             )
             nearest = distance_transform_edt(np.isinf(depth), return_distances=False, return_indices=True)
             pages.append(seen[tuple(nearest)])
-        self.layers = _marks(*np.split(np.array(pages), 2, axis=-1), joints).astype(np.float32)
+        both = np.array(pages)
+        self.layers = _marks(both[..., :3], both[..., 3:], joints).astype(np.float32)
 
     def random_pages(
         self, colour: np.ndarray, rng: np.random.Generator
