@@ -43,6 +43,18 @@ def setup(paper: bool = False) -> None:
         print(f"The ImageNet weights of {name} are cached.")
 
 
+def slides(notebook: Path, /, out: Path | None = None) -> None:
+    """Turn a notebook and its stored outputs into slides: one HTML file that needs no network.
+
+    Args:
+        notebook: An .ipynb file. It is not run or changed.
+        out: The .html file to write. By default NAME.slides.html, beside the notebook.
+    """
+    from handkit.course.slides import write_slides
+
+    print(f"The slides are in {write_slides(notebook, out)}.")
+
+
 def predict(
     images: list[Path],
     /,
@@ -313,7 +325,7 @@ def run() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     commands: dict[str, Any] = {
-        command.__name__: command for command in (lab, setup, predict, train, evaluate, ablate)
+        command.__name__: command for command in (lab, setup, slides, predict, train, evaluate, ablate)
     }
     try:
         tyro.extras.subcommand_cli_from_dict(

@@ -1,6 +1,7 @@
 """Which differences in a sweep are real: means, paired intervals and verdicts on the papers' claims."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -57,6 +58,11 @@ def paired_interval(
     return float(by_seed.mean() - reach), float(by_seed.mean() + reach)
 
 
+def verdict(low: float, high: float, **_: float) -> str:
+    """On the claim that a difference is below zero, given its interval."""
+    return "holds" if high < 0 else "reversed" if low > 0 else "not resolved at this scale"
+
+
 @dataclass(frozen=True, eq=False)
 class Sweep:
     runs: pd.DataFrame  # one row a run
@@ -87,20 +93,15 @@ class Sweep:
         low, high = paired_interval(gaps, by_frame)
         return {"difference": float(gaps.mean()), "low": low, "high": high}
 
-    def verdicts(self) -> pd.DataFrame:
-        """The papers' claims that this sweep can test. The intervals are not corrected for how many there are."""
+    def verdicts(self, claims: Sequence[tuple[str, str, str]] = CLAIMS) -> pd.DataFrame:
+        """The papers' claims that this sweep can test, or your own. Intervals are not corrected for their number."""
         rows = []
-        for better, worse, column in CLAIMS:
+        for better, worse, column in claims:
             if {better, worse} <= set(self.runs["variant"]) and column in self.runs.dropna(axis=1):
                 gap = self.difference(better, worse, column)
-                verdict = (
-                    "holds"
-                    if gap["high"] < 0
-                    else "reversed"
-                    if gap["low"] > 0
-                    else "not resolved at this scale"
+                rows.append(
+                    {"claim": f"{better} beats {worse}", "column": column, **gap, "verdict": verdict(**gap)}
                 )
-                rows.append({"claim": f"{better} beats {worse}", "column": column, **gap, "verdict": verdict})
         return pd.DataFrame(rows, columns=["claim", "column", "difference", "low", "high", "verdict"]).round(
             2
         )

@@ -10,6 +10,8 @@ from handkit.viz.style import HEIGHT, PALETTE, bundle, styled
 from handkit.viz.text import plain_text
 
 TERM_COLOURS = (*PALETTE[:6], "#777777", "#882255", "#999933")  # black is kept for the total
+DASHES = ("solid", "dash", "dot", "dashdot")  # so that no two lines differ by colour alone
+LOG_TICKS = [digit * 10.0**power for power in range(-6, 6) for digit in (1, 3)]
 
 
 def curves(
@@ -17,12 +19,13 @@ def curves(
 ) -> go.Figure:
     """The total loss and its terms on a log scale, or the given columns of a history, against images seen."""
     figure = go.Figure()
-    for column in columns or ["loss", *history.filter(like="loss/")]:
+    for index, column in enumerate(columns or ["loss", *history.filter(like="loss/")]):
         name = plain_text(column.split("/", 1)[-1])
-        figure.add_scatter(x=history["images_seen"], y=history[column], mode="lines", name=name)
+        line = {"dash": DASHES[index % len(DASHES)]}
+        figure.add_scatter(x=history["images_seen"], y=history[column], mode="lines", name=name, line=line)
     figure.update_traces({"line": {"color": "#000000", "width": 3}, "name": "total"}, {"name": "loss"})
     figure.update_layout(title=plain_text(title), xaxis_title="training images seen", colorway=TERM_COLOURS)
-    return styled(figure.update_yaxes({} if columns else {"type": "log", "dtick": "D2"}, title=y))
+    return styled(figure.update_yaxes({} if columns else {"type": "log", "tickvals": LOG_TICKS}, title=y))
 
 
 def live_curves(title: str = "Live training loss") -> Callable[[pd.DataFrame], None]:
