@@ -24,7 +24,7 @@ class Recorded(HandScenes):
         return super().batch(indices, *arguments)
 
 
-def sweep_of(variants, folder, data=None, recipe=SHORT, seeds=(0, 1), count=6):
+def sweep_of(variants, folder, data=None, recipe=SHORT, seeds=(0, 1), count=6, **options):
     test = HandScenes("frontal", "test", count=count)
     return ablate(
         variants,
@@ -36,6 +36,7 @@ def sweep_of(variants, folder, data=None, recipe=SHORT, seeds=(0, 1), count=6):
         progress=False,
         workers=0,
         precision="fp32",
+        **options,
     )
 
 
@@ -56,6 +57,17 @@ def test_variants_see_the_same_images_and_seeds_do_not(done):
     assert sweep.runs["mpvpe_all_mm"][0] == pytest.approx(
         sweep.per_frame["0 stages", 0]["mpvpe_all_mm"].mean()
     )
+
+
+def test_variants_that_train_together_render_once_and_end_the_same(done, tmp_path):
+    _, variants, _, sweep = done
+    data = Recorded()
+    together = sweep_of(variants, tmp_path, data, seeds=[0], together=6)
+    assert len(data.batches) == 1
+    pd.testing.assert_frame_equal(
+        together.runs.drop(columns="seconds"), sweep.runs[:6].drop(columns="seconds")
+    )
+    assert together.curves["loss"].tolist() == sweep.curves["loss"][:6].tolist()
 
 
 def test_a_run_is_reused_only_when_everything_matches(done):

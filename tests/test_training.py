@@ -1,13 +1,16 @@
 import json
+import shutil
 from dataclasses import replace
 
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file
 from tiny import RECIPE, tiny_dhanet, tiny_eanet
 
 from handkit.experiments import RECIPES, Recipe, evaluate, evaluate_constant_guess, load_model, runs, train
 from handkit.experiments.batches import Feed, TrainingBatches
+from handkit.experiments.models import write_weights
 from handkit.experiments.muon import orthogonalise
 from handkit.files import atomic
 from handkit.scenes import GraspScenes, HandScenes
@@ -129,6 +132,17 @@ def test_loading_is_strict(finished, tmp_path, change, message):
     (tmp_path / "model.safetensors").write_bytes((finished[0] / "model.safetensors").read_bytes())
     with pytest.raises(ValueError, match=message):
         load_model(tmp_path)
+
+
+def test_compact_weights_are_a_quarter_the_size_and_nearly_the_same(finished, tmp_path):
+    folder, model, _ = finished
+    shutil.copy(folder / "config.json", tmp_path)
+    write_weights(tmp_path, model, compact=True)
+    stored, loaded = load_file(tmp_path / "model.safetensors"), load_model(tmp_path).state_dict()
+    large = [name for name, value in stored.items() if value.dtype == torch.int8]
+    assert sum(stored[name].numel() for name in large) > 0.6 * sum(map(torch.numel, loaded.values()))
+    for name, value in model.state_dict().items():
+        assert (loaded[name] - value).abs().max() <= (name in large) * value.abs().max() / 250
 
 
 def test_the_wrong_hand_model_or_data_is_refused(finished, mano_folder):

@@ -71,7 +71,6 @@ _CLASS = EANetConfig(
     joint_transformer=_SMALL,
     heatmap=HeatmapGrid(cell_px=16, first_cell_px=7.5, depth_span=0.4),
     anchored=True,
-    centred=True,
     loss=LossWeights(
         joints=30,
         mesh=0,
@@ -91,6 +90,7 @@ PRESETS = {
         backbone=replace(_CLASS.backbone, name="resnet34"),
         fuseformer=_WIDE,
         joint_transformer=replace(_WIDE, depth=4),
+        centred=True,
         loss=replace(_CLASS.loss, relative_translation=10),
     ),
     "paper": EANetConfig(),
