@@ -217,6 +217,7 @@ def ablate(
     images: int | None = None,
     batch_size: int | None = None,
     echoes: int | None = None,
+    shared_images: int = 0,
     together: int = 1,
     count: int | None = None,
     protocol: Literal["eanet", "internet", "hasson"] | None = None,
@@ -237,6 +238,7 @@ def ablate(
         images: How many images each run trains on. By default the preset's recipe.
         batch_size: By default the preset's recipe.
         echoes: How often each batch is shown, turned anew, from 1 to 8. By default the preset's recipe.
+        shared_images: For table-8, first train one baseline a seed on this many, and start every variant from it.
         together: How many variants train at once. More is quicker on a GPU, and takes more of its memory.
         count: How many test frames: by default 1,000 synthetic scenes, or all of a prepared dataset.
         protocol: By default that of the table's paper.
@@ -268,6 +270,7 @@ def ablate(
         recipe,
         out,
         seeds=range(seeds),
+        shared_images=shared_images,
         together=together,
         **options,
     )

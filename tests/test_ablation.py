@@ -3,10 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from filelock import FileLock
 from tiny import RECIPE, tiny_dhanet, tiny_eanet
 
-from handkit.experiments import ablate, table_8, table_s1
+from handkit.experiments import ablate, load_model, table_8, table_s1
 from handkit.experiments.comparison import Sweep, paired_interval
 from handkit.scenes import GraspScenes, HandScenes
 
@@ -124,6 +125,20 @@ def test_table_8_has_the_shuffled_control(tmp_path):
     assert (
         sweep.verdicts()["verdict"].tolist() == ["not resolved at this scale"] * 2
     )  # one seed settles nothing
+
+
+def test_variants_start_from_one_shared_baseline(tmp_path):
+    variants = {name: table_8(tiny_dhanet().config)[name] for name in ("baseline", "stabilised")}
+    data, recipe = (GraspScenes(), GraspScenes(split="test", count=2)), replace(SHORT, learning_rate=1e-9)
+    sweep = ablate(variants, *data, recipe, tmp_path, seeds=[0], shared_images=8)
+    (shared,) = tmp_path.glob("shared-*")
+    assert sweep.runs["images_seen"].tolist() == [12, 12]
+    trained, grown, pixels = load_model(shared), tiny_dhanet().eval(), data[1].batch([0, 1], 32).pixels
+    assert not torch.allclose(grown(pixels).prediction.vertices, trained(pixels).prediction.vertices)
+    grown.start_from(trained)
+    torch.testing.assert_close(grown(pixels).prediction, trained(pixels).prediction)
+    for run in sweep.runs["run"]:
+        assert shared.name.rpartition("-")[2] in (tmp_path / run / "config.json").read_text()
 
 
 @pytest.mark.parametrize(("seed_noise", "frame_noise"), [(1, 0), (0, 10), (0.5, 5)])

@@ -15,14 +15,23 @@ from handkit.scenes import GraspScenes, HandScenes
 
 SWEEPS = {
     "table_s1": ("eanet", table_s1(), HandScenes, Recipe(images=102_400, batch_size=64, echoes=2)),
-    "table_8": ("dhanet", table_8(), GraspScenes, Recipe(images=81_920, batch_size=64, echoes=2)),
+    "table_8": ("dhanet", table_8(), GraspScenes, Recipe(images=30_720, batch_size=64, echoes=2)),
 }
+SHARED_IMAGES = {"table_s1": 0, "table_8": 51_200}
 EXAMPLES = 12
 
 
 def main(table: Table, out: Path, /, together: int = 1) -> None:
     _, variants, scenes, recipe = SWEEPS[table]
-    sweep = ablate(variants, scenes(), scenes(split="test"), recipe, out, together=together)
+    sweep = ablate(
+        variants,
+        scenes(),
+        scenes(split="test"),
+        recipe,
+        out,
+        shared_images=SHARED_IMAGES[table],
+        together=together,
+    )
     crops, first = scenes(split="test").batch(range(EXAMPLES)).image, sweep.runs.query("seed == 0")
     answers = [Predictor(load_model(out / run), "fp32")(crops) for run in first["run"]]
     store(table, sweep, dict(zip(first["variant"], answers, strict=True)))

@@ -7,7 +7,7 @@ Design choices:
 - It knows right hands only. `predict` mirrors a photo to find a left one, guided by our presence output.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float
@@ -73,6 +73,16 @@ class DHANet(nn.Module):
         if config.variant != "baseline":
             self.hand_decoders.append(widened(first_hand, extra))
             self.object_decoders.append(widened(first_object, extra))
+
+    def start_from(self, baseline: nn.Module) -> None:
+        """Take a trained baseline's weights. The second decoders copy the first, so the answers are the same."""
+        self.load_state_dict(self.state_dict() | baseline.state_dict())
+        decoders: Any
+        for decoders in (self.hand_decoders, self.object_decoders):
+            if len(decoders) == 2:
+                decoders[1] = widened(
+                    decoders[0], decoders[1].first.in_features - decoders[0].first.in_features
+                )
 
     def forward(self, pixels: Float[Tensor, "batch 3 size size"]) -> DHANetOutput:
         """Pixels are RGB from 0 to 1, `config.image_size` square."""

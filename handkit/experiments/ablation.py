@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +25,14 @@ from handkit.experiments.measures import measure
 from handkit.experiments.models import Network, check_data, describe, new_model, settings
 from handkit.experiments.recipes import Recipe
 from handkit.experiments.sources import check_protocol
-from handkit.experiments.training import training_steps
+from handkit.experiments.training import train, training_steps
 from handkit.files import atomic
 
 Variant = (
     eanet.EANetConfig | dhanet.DHANetConfig | Callable[[int], Network]
 )  # a config, or from a seed to a network
 SCORES_VERSION = 1
+SHARED_SEEDS = 1_000_000  # added to a seed, so that a shared baseline sees other images than its variants
 MAX_REMEMBERED = 2000  # test frames, of up to 220 kB each
 
 
@@ -62,6 +63,7 @@ def ablate(
     seeds: Sequence[int] = (0, 1, 2),
     protocol: Protocol | None = None,
     mano: str | Path | None = None,
+    shared_images: int = 0,
     together: int = 1,
     workers: int | None = None,
     **training: Any,
@@ -72,6 +74,9 @@ def ablate(
     its name, layers, config, data and recipe, so a repeated call reuses just the runs that match. Processes that
     make the same call share the work, and each returns the whole sweep. `together` variants train at once on
     the same batches, which is several times quicker on a GPU that has the memory.
+
+    With `shared_images`, DHANet's baseline first trains on that many other images, once for each seed. Every
+    variant starts from it and then follows the recipe.
     """
     if not variants or not seeds or len(set(seeds)) < len(seeds):
         raise ValueError(
@@ -87,6 +92,22 @@ def ablate(
 
     tests: Any = _Remembered(test_data) if len(test_data) <= MAX_REMEMBERED else test_data
 
+    @lru_cache(maxsize=1)
+    def baseline(config: dhanet.DHANetConfig, seed: int) -> tuple[Network, str]:
+        model = new_model("dhanet", config, seed=seed, mano=mano)
+        first = replace(recipe, images=shared_images, epochs=None, seed=seed + SHARED_SEEDS)
+        key = _digest(describe(model, data=train_data.describe(), recipe=settings(first)))
+        with FileLock(folder / f".{key}.lock"):
+            train(model, train_data, first, folder / f"shared-seed{seed}-{key}", workers=workers, **training)
+        return model, key
+
+    def start_from_baseline(model: Network, seed: int) -> None:
+        if not isinstance(model, dhanet.DHANet):
+            raise ValueError("Only DHANet's variants can share a baseline. Leave out the shared images.")
+        trained, key = baseline(replace(model.config, variant="baseline"), seed)
+        model.start_from(trained)
+        model.origin += f", then the shared baseline {key}"
+
     def run(seed: int, wait: bool) -> int:
         """Do up to `together` of this seed's runs, and say how many it took on."""
         feed = Feed(train_data, replace(recipe, seed=seed), workers)
@@ -97,6 +118,8 @@ def ablate(
                 chosen = protocol or default_protocol(model)
                 check_data(model, test_data)
                 check_protocol(test_data, chosen)
+                if shared_images:
+                    start_from_baseline(model, seed)
                 key = _digest(
                     name,
                     repr(model),
@@ -125,6 +148,7 @@ def ablate(
                     "protocol": chosen,
                     **history[["images_seen", "seconds"]].iloc[[-1]].to_dict("records")[0],
                 }
+                row["images_seen"] += shared_images
                 with atomic(scores) as partial:
                     np.savez(partial, allow_pickle=False, row=json.dumps(row | errors), **per_frame)
         return len(mine)
