@@ -1,0 +1,143 @@
+"""Answers made ready to draw, one grasp on several backgrounds, and sliders that browse scenes and cases."""
+
+import html
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import ipywidgets
+import numpy as np
+import torch
+from jaxtyping import Int, UInt8
+from PIL import Image
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from handkit.course.widgets.hands import panel, slider
+from handkit.data import Crop, Prediction, Sample, crop_labels, project
+from handkit.data.prediction import fit_camera
+from handkit.experiments import Reconstruction
+from handkit.hands import LEFT, RIGHT
+from handkit.scenes.backgrounds import random_background
+from handkit.scenes.camera import through_a_camera
+from handkit.scenes.framing import Scene
+from handkit.scenes.mesh import Mesh, rasterise
+from handkit.scenes.objects import sphere
+from handkit.scenes.render import photograph
+from handkit.viz.flat import side_by_side, view_from
+from handkit.viz.pictures import image_trace
+
+BACKGROUND, HAND, OBJECT = range(3)
+Pictures = dict[str, Sequence[Any]]
+
+
+def true_answer(batch: Sample, object_vertices: Tensor | None = None) -> Prediction:
+    """The labels as a perfect network would give them, with the weak-perspective camera that fits best."""
+    wrists = batch.joints[..., :1, :]
+    between = wrists[:, LEFT, 0] - wrists[:, RIGHT, 0]
+    camera = fit_camera(batch.joints - wrists, batch.joints_px)
+    return Prediction(
+        batch.present.float(),
+        batch.vertices - wrists,
+        batch.joints - wrists,
+        between,
+        camera,
+        object_vertices,
+    )
+
+
+def on_crop(answer: Prediction, sample: Sample, faces: np.ndarray) -> Reconstruction:
+    """One answer on its own crop. It has the hands that are really there, as those are what the metrics score."""
+    names = ("vertices", "joints", "relative_translation", "object_vertices", "camera")
+    arrays: Any = {name: getattr(answer, name) for name in names}
+    arrays = {name: None if value is None else value.numpy() for name, value in arrays.items()}
+    image = Image.fromarray(sample.image.numpy())
+    return Reconstruction(
+        sample.present.numpy(), **arrays, faces=faces, crop=Crop.from_box(0, 0, *image.size), image=image
+    )
+
+
+def parts_seen(grasp: Scene, size: int) -> Int[Tensor, "size size"]:
+    """`BACKGROUND`, `HAND` (with its forearm) or `OBJECT`, for each pixel of a grasp's crop."""
+    assert grasp.mesh is not None
+    vertices, faces = grasp.mesh[:2]
+    camera = crop_labels(grasp.labels, grasp.crop, size).camera.numpy()
+    points = np.column_stack([project(vertices, camera), -1 / vertices[:, 2]])
+    part = np.where(np.arange(len(vertices)) < len(vertices) - len(sphere()[0]), HAND, OBJECT)
+    in_front = faces[(vertices[faces, 2] >= 0.02).all(axis=1)]
+    layer, depth = rasterise(points, in_front, (size, size), part[:, None])
+    return torch.from_numpy(np.where(np.isfinite(depth), layer[..., 0].round(), BACKGROUND)).long()
+
+
+def on_backgrounds(
+    grasp: Scene, clutters: Sequence[float], seed: int, size: int = 128
+) -> UInt8[Tensor, "n size size 3"]:
+    """A grasp's crop on a new background for each clutter, from 0 to 1, with one light and one camera.
+
+    `GraspScenes(cluttered=...)` keeps the pose, but draws the light and the camera's faults afresh.
+    """
+    rng, camera = np.random.default_rng(seed), crop_labels(grasp.labels, grasp.crop, size).camera.numpy()
+    lit = photograph(grasp.mesh, camera, size, rng, cluttered=False, studio=True) / np.float32(255)
+    subject = (parts_seen(grasp, size) != BACKGROUND).numpy()[..., None]
+    skin = np.median(lit[subject[..., 0]], axis=0)
+    images = [np.where(subject, lit, random_background(rng, size, clutter, skin)) for clutter in clutters]
+    return torch.from_numpy(
+        np.stack([through_a_camera(image, np.random.default_rng([seed, 1])) for image in images])
+    )
+
+
+def scene_slider(pictures: Callable[[int], Pictures], count: int, start: int = 0) -> ipywidgets.VBox:
+    """Choose a scene, and see the captioned rows that `pictures` gives for it."""
+    number, shown = slider("test scene", start, 0, count - 1, 1), ipywidgets.HTML()
+
+    def redraw(_change: object = None) -> None:
+        shown.value = _as_html(pictures(int(number.value)))
+
+    number.observe(redraw, "value")
+    redraw()
+    return panel([number], shown)
+
+
+class Case(NamedTuple):
+    error: float  # what the cases are ranked by
+    caption: str
+    image: UInt8[Tensor, "size size 3"]
+    painted: dict[str, Mesh]  # by what its colours show
+
+
+def best_median_worst(cases: Sequence[Case]) -> dict[str, int]:
+    """The indices of the best, the median and the worst case."""
+    order = np.argsort([case.error for case in cases], kind="stable").tolist()
+    return {"best": order[0], "median": order[len(order) // 2], "worst": order[-1]}
+
+
+def case_browser(cases: Sequence[Case]) -> ipywidgets.VBox:
+    """From the best case to the worst: its crop, and its meshes from any direction."""
+    ranked = sorted(cases, key=lambda case: case.error)
+    marks, shown = best_median_worst(ranked), ipywidgets.HTML()
+    rank = slider("rank", 1 + marks["median"], 1, len(ranked), 1)
+    turn, tilt = slider("turn (°)", 0, -180, 180, 5), slider("tilt (°)", 0, -90, 90, 5)
+    buttons = [ipywidgets.Button(description=name, layout={"width": "100px"}) for name in marks]
+
+    def redraw(_change: object = None) -> None:
+        case = ranked[int(rank.value) - 1]
+        eye = Rotation.from_euler("xy", [-tilt.value, -turn.value], degrees=True).apply([0, 0, -1])
+        views = {name: [view_from(eye, mesh, size=220)] for name, mesh in case.painted.items()}
+        shown.value = _as_html({case.caption: [case.image], **views})
+
+    for button in buttons:
+        button.on_click(lambda pressed: setattr(rank, "value", 1 + marks[pressed.description]))
+    for control in (rank, turn, tilt):
+        control.observe(redraw, "value")
+    redraw()
+    return panel([rank, ipywidgets.HBox(buttons), turn, tilt], shown)
+
+
+def _as_html(pictures: Pictures) -> str:
+    """Plain images, since every plotly widget makes the page load its own 5 MB copy of plotly."""
+    tiles = (
+        f'<div style="margin: 4px">{html.escape(caption)}<br><img src="{image_trace(side_by_side(row)).source}"></div>'
+        for caption, row in pictures.items()
+    )
+    return (
+        f'<div style="display: flex; flex-wrap: wrap; background: white; color: #222">{"".join(tiles)}</div>'
+    )
