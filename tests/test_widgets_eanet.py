@@ -2,6 +2,7 @@
 
 import ipywidgets
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -68,7 +69,8 @@ def test_drawn_alignments_agree_with_their_labels():
 
     def seen():
         gaps = [np.abs(points(figure.data[k]) - points(figure.data[k + 3])).max() for k in range(3)]
-        labelled_zero = [label.text.endswith(" 0.0 mm") for label in figure.layout.scene.annotations]
+        labels = [label.text for label in figure.layout.scene.annotations]
+        labelled_zero = [label.endswith(" 0.0 mm<br>the two coincide") for label in labels]
         assert labelled_zero == [gap < 0.01 for gap in gaps]
         return labelled_zero
 
@@ -106,3 +108,20 @@ def test_a_scene_keeps_its_proportions_and_holds_its_points(hands):
     np.testing.assert_allclose(units_per_mm, units_per_mm[0])
     vertices = 1000 * hands.template[0].numpy()
     assert ((ranges[:, 0] < vertices) & (vertices < ranges[:, 1])).all()
+
+
+@pytest.mark.parametrize("depths", [(0.0, 0.0), (-0.03, 0.02), (0.51, 0.58), (0.2, 3.0)])
+def test_an_axis_seen_end_on_still_shows_a_scale(depths):
+    corners = np.array([[0, 0, depths[0]], [0.2, 0, depths[0]], [0, 0.2, depths[1]]])
+    layout = viz.scene([viz.mesh_trace(corners, [[0, 1, 2]])], eye=(0, 0, -2)).layout.scene
+    for axis in (layout.xaxis, layout.yaxis, layout.zaxis):
+        assert 2 <= len(axis.tickvals) <= 8
+        assert axis.range[0] <= min(axis.tickvals) < max(axis.tickvals) <= axis.range[1]
+
+
+def test_a_loss_term_keeps_its_look_when_drawn_alone():
+    history = pd.DataFrame([dict.fromkeys(["images_seen", "loss", "loss/a", "loss/b", "loss/c"], 1.0)])
+    *_, second, third = viz.curves(history).data
+    (alone,) = viz.curves(history, columns=["loss/c"]).data
+    assert alone.line == third.line
+    assert alone.line.color != second.line.color

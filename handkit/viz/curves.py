@@ -17,14 +17,17 @@ LOG_TICKS = [digit * 10.0**power for power in range(-6, 6) for digit in (1, 3)]
 def curves(
     history: pd.DataFrame, title: str = "", columns: Sequence[str] = (), y: str = "weighted loss"
 ) -> go.Figure:
-    """The total loss and its terms on a log scale, or the given columns of a history, against images seen."""
-    figure = go.Figure()
-    for index, column in enumerate(columns or ["loss", *history.filter(like="loss/")]):
-        name = plain_text(column.split("/", 1)[-1])
-        line = {"dash": DASHES[index % len(DASHES)]}
+    """The total loss and its terms on a log scale, or the given columns of a history, against images seen.
+
+    A term's colour and dash come from its place in the history, so they are the same whichever others are drawn.
+    """
+    figure, losses = go.Figure(), ["loss", *history.filter(like="loss/")]
+    for column in columns or losses:
+        name, place = plain_text(column.split("/", 1)[-1]), [*losses, *columns].index(column)
+        line = {"color": TERM_COLOURS[place % len(TERM_COLOURS)], "dash": DASHES[place % len(DASHES)]}
         figure.add_scatter(x=history["images_seen"], y=history[column], mode="lines", name=name, line=line)
     figure.update_traces({"line": {"color": "#000000", "width": 3}, "name": "total"}, {"name": "loss"})
-    figure.update_layout(title=plain_text(title), xaxis_title="training images seen", colorway=TERM_COLOURS)
+    figure.update_layout(title=plain_text(title), xaxis_title="training images seen")
     return styled(figure.update_yaxes({} if columns else {"type": "log", "tickvals": LOG_TICKS}, title=y))
 
 

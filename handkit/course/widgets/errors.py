@@ -43,7 +43,7 @@ def alignment_figure(hands: HandModel, faults: Faults) -> go.Figure:
     ]
     figure = scene([*truths, *guesses], "Truth in grey, prediction in blue", (0, -0.25, -2.6), margin_mm=50)
     figure.update_scenes(xaxis_visible=False, yaxis_visible=False, zaxis_visible=False)
-    labels = [{"x": 1000 * float(_place(column)[0]), "y": 55, "z": 0} for column in range(3)]
+    labels = [{"x": 1000 * float(_place(column)[0]), "y": 62, "z": 0} for column in range(3)]
     figure.update_scenes(annotations=[label | {"showarrow": False} for label in labels])
     figure.update_scenes(camera_eye={"y": -0.16, "z": -1.65})  # closer, as there are no axes to keep in view
     _show_alignments(figure, hands, faults)
@@ -66,7 +66,9 @@ def _show_alignments(figure: go.Figure, hands: HandModel, faults: Faults) -> Non
         for column, alignment in enumerate(ALIGNMENTS):
             figure.data[3 + column].update(xyz_mm(aligned[column] + _place(column)))
             error = mpjpe(guess.joints, true.joints, alignment)
-            figure.layout.scene.annotations[column].text = f"<b>{alignment}</b><br>MPJPE {error:.1f} mm"
+            remark = "the two coincide" if error < 0.05 else " "
+            label = f"<b>{alignment}</b><br>MPJPE {error:.1f} mm<br>{remark}"
+            figure.layout.scene.annotations[column].text = label
 
 
 def alignment_sliders(start: Faults = Faults(shift_mm=25, size=1.2)) -> ipywidgets.VBox:

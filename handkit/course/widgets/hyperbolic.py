@@ -84,12 +84,15 @@ def neighbour_figure(
         vertices, faces, values=torch.zeros(len(vertices)), unit=f"neighbours changed, of {K}"
     )
     surface.update(cmin=0, cmax=K, opacity=0.55, colorscale=[[0, "#dddddd"], [0.5, ORANGE], [1, RED]])
-    marks = {"chosen vertex": BLACK, "in both graphs": GREEN, "flat only": PINK, "hyperbolic only": BLUE}
-    dots = [
-        go.Scatter3d(mode="markers", marker={"color": colour, "size": 4}, name=name)
-        for name, colour in marks.items()
-    ]
+    marks = {
+        "chosen vertex": {"color": BLACK, "symbol": "cross", "size": 12},
+        "in both graphs": {"color": GREEN, "symbol": "circle", "size": 5},
+        "flat only": {"color": PINK, "symbol": "square", "size": 5},
+        "hyperbolic only": {"color": BLUE, "symbol": "diamond", "size": 4},
+    }
+    dots = [go.Scatter3d(mode="markers", marker=marker, name=name) for name, marker in marks.items()]
     figure = scene([surface], eye=(0.1, -1.8, 0.25), up=(0, 0, 1)).add_traces(dots)
+    figure.update_layout(legend={"itemsizing": "constant", "orientation": "h", "y": 1})
     _show_neighbours(figure, vertices, curvature, scale, vertex)
     return figure
 
