@@ -44,27 +44,25 @@ wrist_first = Exercise(
 )
 
 
-def _errors(generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    valid = torch.rand(12, 21, generator=generator) < torch.linspace(0.2, 0.9, 21)
-    valid[0] = True
-    return torch.rand(12, 21, generator=generator) * torch.linspace(30, 5, 21), valid
+def _annotations(generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    annotated, inside = torch.rand(2, 4, 21, generator=generator) < 0.8
+    annotated[:, 0] = torch.tensor([True, True, False, True])
+    inside[:, 0] = torch.tensor([True, False, True, True])
+    return annotated, inside
 
 
-masked_mpjpe = Exercise(
-    inputs=_errors,
-    solution=lambda errors, valid: ((errors * valid).sum(dim=0) / valid.sum(dim=0)).mean(),
+valid_joints = Exercise(
+    inputs=_annotations,
+    solution=lambda annotated, inside: annotated & inside & (annotated & inside)[:, :1],
     mistakes={
-        "Joints with no label were counted as perfect, which flatters the score.": (
-            lambda errors, valid: (errors * valid).mean()
+        "A hand whose wrist is unusable cannot be aligned, so all of its joints must go.": (
+            lambda annotated, inside: annotated & inside
         ),
-        "The mask was not used, so joints were scored against labels that do not exist.": (
-            lambda errors, valid: errors.mean()
+        "The wrist must be inside the image too.": (
+            lambda annotated, inside: annotated & inside & annotated[:, :1]
         ),
-        "One mean over all valid entries favours the joints that are often labelled. Average each joint first.": (
-            lambda errors, valid: errors[valid].mean()
-        ),
-        "You averaged within each frame first. Average each joint over the frames first.": (
-            lambda errors, valid: ((errors * valid).sum(dim=1) / valid.sum(dim=1)).mean()
+        "That is the first hand's row. The wrists are the first column, [:, :1].": (
+            lambda annotated, inside: annotated & inside & (annotated & inside)[:1]
         ),
     },
 )
