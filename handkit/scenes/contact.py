@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 Vector = tuple[float, float, float]
-compiled = njit(cache=True, nogil=True, error_model="numpy")
+compiled = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
 STRIDE, TURN = 0.004, 0.1  # the most metres and radians that one step moves
 CLOSING_STEPS, RESTING_STEPS = 18, 3
 # A whole hand gives way as readily as a joint with this lever, in metres: as it arrives, and as fingers close.
@@ -102,10 +102,19 @@ def _overlaps(
 ) -> tuple[int, bool]:
     """Fill in each overlap's depth, and how each angle and the second hand's place would lessen it."""
     count, touching = 0, False
+    balls = np.empty((40, 4))  # round each capsule, to pass over most pairs quickly
+    for index, (h, f, b) in enumerate(np.ndindex(2, 5, 4)):
+        axis = _add(_at(hands[h, f, b + 1]), _at(hands[h, f, b]), -1.0)
+        for k in range(3):
+            balls[index, k] = hands[h, f, b, k] + axis[k] / 2
+        balls[index, 3] = math.sqrt(_dot(axis, axis)) / 2 + radii[f, b]
     for first in range(40):
         h, f, b = first // 20, first // 4 % 5, first % 4
         start, end = _at(hands[h, f, b]), _at(hands[h, f, b + 1])
         for second in range(first + 1, 40):
+            between = _add(_at(balls[first]), _at(balls[second]), -1.0)
+            if _dot(between, between) > (balls[first, 3] + balls[second, 3]) ** 2:
+                continue
             g, e, a = second // 20, second // 4 % 5, second % 4
             if h == g and (max(a, b) < 2 or (f == e and a - b < 3)):  # these are joined by flesh
                 continue

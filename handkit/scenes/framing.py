@@ -1,7 +1,8 @@
 """What all synthetic scenes share: how one is seeded, where its camera stands and how it is cropped."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ View = Literal["frontal", "any"]
 Split = Literal["train", "test"]
 SCENE_COUNTS = {"train": 2_000_000, "test": 1_000}
 FRAME_SIZE = 512
+GROUP = 16  # scenes built at a time
 VERSION = 2  # raise it whenever a seed comes to give another scene
 PALM_TO_CAMERA = np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]])  # turns a right hand so, with its fingers up
 # Scenes are already drawn in every orientation and light, so only their crops vary.
@@ -125,6 +127,7 @@ def shoot_batch(
     cluttered: bool | None = None,
 ) -> Sample:
     """With generators, each crop is moved and resized at random."""
+    scenes = _in_groups(iter(scenes))
     if rngs is None:
         return stack([shoot(scene, size, cluttered) for scene in scenes])
     samples = []
@@ -138,6 +141,12 @@ def shoot_batch(
         if at_edge:
             past_the_edge(samples[-1].image.numpy(), rng, 0.25 if loose else 0.17)
     return stack(samples)
+
+
+def _in_groups(scenes: Iterator[Scene]) -> Iterator[Scene]:
+    """Building several before any is rendered keeps that code in the CPU's cache. All would fill the memory."""
+    while group := list(islice(scenes, GROUP)):
+        yield from group
 
 
 def hand_labels(

@@ -42,7 +42,9 @@ class Limbs:
         ]
         past_wrist = (hands.template[0, :, 0] - hands.rest_joints[0, 0, 0]).numpy()
         arm = np.minimum(0.8 + 0.2 * np.arange(RINGS), 1).repeat(len(self.rings[0]))
-        self.follows_arm = np.concatenate([np.clip(0.25 + past_wrist / 0.05, 0, 0.6), arm])[:, None]
+        self.follows_arm = np.concatenate([np.clip(0.25 + past_wrist / 0.05, 0, 0.6), arm])[:, None].repeat(
+            3, 1
+        )
         self.on_palm = np.clip(1 + past_wrist / 0.09, 0, 1)[:, None] ** 0.5
 
     def pages(self, person: Person, rng: np.random.Generator) -> Float[np.ndarray, "3 3 texels texels"]:
@@ -73,16 +75,16 @@ class Limbs:
         vertices = np.concatenate([vertices, arm.reshape(-1, 3)])
         vertices += self.follows_arm * (vertices @ (turn - np.eye(3)).T)
 
-        uvw = self.skin.uvw + self.on_palm * rng.normal(
-            0, [2.5, 2.5, 0]
-        )  # no two palms have their lines alike
-        arm_uvw = np.tile(uvw[self.rings[side]], (RINGS, 1, 1))
+        uvw = self.skin.uvw + self.on_palm.dot(rng.normal(size=(1, 3)) * [2.5, 2.5, 0])  # no two palms alike
+        arm_uvw = uvw[None, self.rings[side]].repeat(RINGS, axis=0)
         arm_uvw[..., 0] += np.outer(RING_PLACES, TEXELS - 1 - arm_uvw[0, :, 0])
         arm_uvw[BARE_RINGS:] = (
             arm_uvw[BARE_RINGS:] * [0, 1.5, 0] + np.outer(along[BARE_RINGS:], [600, 0, 0])[:, None]
         )
         arm_uvw[BARE_RINGS:, :, 2] = SLEEVE_PAGE
-        return Mesh(vertices, self.faces[side], np.ones_like(vertices), np.concatenate([uvw, *arm_uvw]))
+        return Mesh(
+            vertices, self.faces[side], np.ones_like(vertices), np.concatenate([uvw, arm_uvw.reshape(-1, 3)])
+        )
 
 
 def _tube(ring: np.ndarray) -> np.ndarray:

@@ -66,11 +66,11 @@ def distance_to_contact(moving: Mesh, fixed: Mesh, direction: Float[np.ndarray, 
 def unshadowed(mesh: Mesh, direction: Float[np.ndarray, "3"]) -> Float[np.ndarray, " vertices"]:
     """From 1 where light that travels along a unit direction reaches a vertex, to 0 in full shadow."""
     cell = 0.005
-    points = mesh.vertices @ (_looking_along(direction) / [cell, cell, 1]).astype(np.float32)
-    points -= np.array([points[:, 0].min(), points[:, 1].min(), 0], np.float32)
-    x, y = (points[:, :2] + 0.5).astype(int).T
-    _, nearest = rasterise(points, mesh.faces, (int(y.max()) + 1, int(x.max()) + 1))
-    return np.clip((nearest[y, x] - points[:, 2] + 0.016) / 0.01, 0, 1)
+    points = (_looking_along(direction) / [cell, cell, 1]).astype(np.float32).T @ mesh.vertices.T
+    points[:2] -= points[:2].min(axis=1, keepdims=True)
+    x, y = (points[:2] + 0.5).astype(int)
+    _, nearest = rasterise(points.T, mesh.faces, (int(y.max()) + 1, int(x.max()) + 1))
+    return ((nearest[y, x] - points[2] + 0.016) / 0.01).clip(0, 1)
 
 
 def _looking_along(direction: np.ndarray) -> np.ndarray:

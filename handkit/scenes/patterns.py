@@ -34,7 +34,10 @@ def random_print(rng: np.random.Generator, colour: np.ndarray) -> Float[np.ndarr
 
 def mix(colours: np.ndarray, layers: Float[np.ndarray, "layers *texels"]) -> Float[np.ndarray, "3 *texels"]:
     """The sum of each layer times its colour."""
-    return np.tensordot(colours.T.astype(np.float32, order="C"), layers, 1)
+    from handkit.scenes.kernels import mix_layers
+
+    mixed = mix_layers(colours.astype(np.float32), layers.reshape(len(layers), -1, TEXELS))
+    return mixed.reshape(3, *layers.shape[1:])
 
 
 @cache
@@ -54,13 +57,15 @@ def patterns() -> Float[np.ndarray, "patterns texels texels"]:
         noise = np.fft.irfft2(spectrum)
         noise = (noise - noise.mean()) / noise.std()
         across, down = (np.sin(phase * rng.integers(2, 20)) for _ in "xy")
+        stripes = phase * rng.integers(3, 24) + rng.random() * noise
+        noise, stripes = noise.astype(np.float32), stripes.astype(np.float32)  # sines are ten times quicker
         kinds = [
             noise / 3,
             4 * noise,
             np.sin(3 * noise),
             5 * (noise - 1.3),
             1 - 8 * np.abs(noise),
-            3 * np.sin(phase * rng.integers(3, 24) + rng.random() * noise) + rng.normal(),
+            3 * np.sin(stripes) + rng.normal(),
             (np.sign(across + rng.normal(0, 0.5)) + np.sign(down + rng.normal(0, 0.5))[:, None]) / 2
             + noise / 9,
             np.where(down[:, None] > -0.3, 5 * np.sin(5 * noise), -1),

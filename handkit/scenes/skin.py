@@ -5,6 +5,7 @@ It has two pages, the flat right hand seen from its back and from its palm.
 
 import numpy as np
 from jaxtyping import Float
+from scipy.spatial.distance import cdist
 
 from handkit.hands import HandModel
 from handkit.hands.skeleton import TIP_JOINTS
@@ -40,7 +41,7 @@ class Skin:
             nearest = distance_transform_edt(np.isinf(depth), return_distances=False, return_indices=True)
             pages.append(seen[tuple(nearest)])
         both = np.array(pages)
-        self.layers = _marks(both[..., :3], both[..., 3:], joints).astype(np.float32)
+        self.layers = _marks(both[..., :3], both[..., 3:], joints).astype(np.float32, order="C")
 
     def random_pages(
         self, colour: np.ndarray, rng: np.random.Generator
@@ -70,7 +71,7 @@ class Skin:
 def _marks(points: np.ndarray, normals: np.ndarray, joints: np.ndarray) -> np.ndarray:
     """A layer of ones, then a layer from 0 to 1 for each mark in `Skin.random_pages`."""
     tips = np.array(TIP_JOINTS)
-    to_joints = np.linalg.norm(points[..., None, :] - joints, axis=-1)
+    to_joints = _distances(points, joints)
     upward = np.where(
         np.isin(to_joints.argmin(axis=-1), (3, 4)), normals @ [0.58, 0.53, 0.61], normals[..., 1]
     )
@@ -79,9 +80,9 @@ def _marks(points: np.ndarray, normals: np.ndarray, joints: np.ndarray) -> np.nd
     def bands(starts: np.ndarray, share: float, width: float) -> tuple[np.ndarray, np.ndarray]:
         """Round the bones from these joints, at a share of their length. Also the metres along from there."""
         bones = joints[starts + 1] - joints[starts]
-        offsets = points[..., None, :] - joints[starts] - share * bones
-        along = (offsets * bones).sum(axis=-1) / np.linalg.norm(bones, axis=-1)
-        return _bell(along, width) * (np.linalg.norm(offsets, axis=-1) < 0.015), along
+        middles, directions = joints[starts] + share * bones, bones / np.linalg.norm(bones, axis=-1)[:, None]
+        along = points @ directions.T - (middles * directions).sum(axis=-1)
+        return _bell(along, width) * (_distances(points, middles) < 0.015), along
 
     def line(corners: np.ndarray) -> np.ndarray:
         across = np.interp(
@@ -90,7 +91,7 @@ def _marks(points: np.ndarray, normals: np.ndarray, joints: np.ndarray) -> np.nd
         ends = np.column_stack([joints[0, 0] + corners[:, 0] * (joints[9, 0] - joints[0, 0]), across])
         t = np.linspace(0, 1, 40)[:, None]
         curve = (1 - t) ** 2 * ends[0] + 2 * t * (1 - t) * ends[1] + t**2 * ends[2]
-        return _bell(np.linalg.norm(points[..., None, ::2] - curve, axis=-1).min(axis=-1), 0.0014)
+        return _bell(_distances(points[..., ::2], curve).min(axis=-1), 0.0014)
 
     hinges = np.concatenate([tips - 1, tips - 2])
     creases = np.maximum(
@@ -101,7 +102,7 @@ def _marks(points: np.ndarray, normals: np.ndarray, joints: np.ndarray) -> np.nd
     knuckles += 0.5 * _bell(to_joints[..., tips[1:] - 3].min(axis=-1), 0.013)
     veins = _bell(np.sin(230 * points[..., 2] + 1.5 * np.sin(70 * points[..., 0] + 90 * points[..., 2])), 0.5)
     veins *= np.clip((points[..., 0] - joints[9, 0]) / 0.02, 0, 1)
-    to_nails = np.linalg.norm(points[..., None, :] - (0.72 * joints[tips] + 0.28 * joints[tips - 1]), axis=-1)
+    to_nails = _distances(points, 0.72 * joints[tips] + 0.28 * joints[tips - 1])
     nails = np.clip((0.0105 - to_nails.min(axis=-1)) / 0.001, 0, 1) * np.clip(6 * upward - 2.8, 0, 1)
     ring = (bands(np.array([13]), 0.65, 0.003)[0][..., 0] > 0.4) * (
         np.abs(points[..., 2] - joints[14, 2]) < 0.01
@@ -109,6 +110,11 @@ def _marks(points: np.ndarray, normals: np.ndarray, joints: np.ndarray) -> np.nd
     lines = [palm * line(corners) for corners in PALM_LINES]
     red = _bell(to_joints[..., tips].min(axis=-1), 0.025)
     return np.array([palm**0, palm, palm * creases, *lines, back * knuckles, back * veins, red, nails, ring])
+
+
+def _distances(points: Float[np.ndarray, "*texels dim"], others: Float[np.ndarray, "n dim"]) -> np.ndarray:
+    """Laid out with `others` first in memory, which makes a minimum over them quick."""
+    return cdist(others, points.reshape(-1, others.shape[1])).T.reshape(*points.shape[:-1], -1)
 
 
 def _bell(distance: np.ndarray, width: float) -> np.ndarray:
