@@ -52,6 +52,7 @@ def released_inference(batch_size: int) -> tuple[Step, Step]:
         HandScenes().batch(range(batch_size), 256),
     )
     predictor, plain = Predictor(model), as_usually_run(model)
+    predictor(batch.image)  # it packs its weights at the second call, which is the one to check and to weigh
     return (
         lambda: predictor(batch.image).vertices,
         torch.no_grad()(lambda: plain(batch.pixels.contiguous()).prediction.vertices),

@@ -1,6 +1,7 @@
 """A timm ResNet that returns the map of each stage, and can stop early."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -87,6 +88,11 @@ def imagenet_weights(name: str) -> dict[str, Tensor]:
     try:
         return load_file(cached if isinstance(cached, str) else hf_hub_download(*where))
     except Exception as error:  # the hub's client has many errors of its own
+        if isinstance(cached, str):
+            raise OSError(
+                f"The cached ImageNet weights are damaged or unreadable ({type(error).__name__}). Delete "
+                f"{Path(cached).resolve()}, then run `handkit setup` while online."
+            ) from error
         raise OSError(
             f"Could not get the ImageNet weights {where[0]} from huggingface.co ({type(error).__name__}). "
             "Run `handkit setup` once while online; they are then cached."

@@ -51,14 +51,18 @@ def convolve(
     batch, channels, n, _ = x.shape
     tiles, outputs = n // 4, len(weight)
     to_tiles, to_kernels, from_tiles = _transforms(n)
-    x = to_tiles @ x.permute(2, 3, 0, 1).reshape(n, -1)
-    x = torch.bmm(to_tiles.expand(6 * tiles, -1, -1), x.view(6 * tiles, n, -1))
-    x = x.view(6, tiles, 6, -1).transpose(1, 2).reshape(36, -1, channels)
-    kernels = (to_kernels @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(36, channels, outputs)
-    y = torch.bmm(x, kernels)
-    y = y.view(6, 6, tiles, -1).transpose(1, 2).reshape(6 * tiles, 6 * tiles, -1)
-    y = from_tiles @ torch.bmm(from_tiles.expand(6 * tiles, -1, -1), y).view(6 * tiles, -1)
+    x = _along(to_tiles, x.permute(2, 3, 0, 1).reshape(n, n, -1))  # each row
+    x = _along(to_tiles, x.view(n, 6, -1).transpose(0, 1))  # each column; in this order nothing is copied
+    kernels = (to_kernels @ weight.permute(3, 2, 1, 0).reshape(9, -1)).view(36, channels, outputs)
+    y = torch.bmm(x.view(36, -1, channels), kernels)
+    y = _along(from_tiles, y.view(6, 6 * tiles, -1))
+    y = _along(from_tiles, y.transpose(0, 1).reshape(n, 6 * tiles, -1))
     return y.view(n, n, batch, outputs).permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
+
+
+def _along(transform: Tensor, x: Tensor) -> Tensor:
+    """Transform the middle axis. `matmul` would broadcast by copying."""
+    return torch.bmm(transform.expand(len(x), -1, -1), x)
 
 
 @cache

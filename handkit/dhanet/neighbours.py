@@ -1,5 +1,6 @@
 """Find each point's nearest neighbours in the ball or in flat space, and read features at them."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ Points = Float[Tensor, "batch points dim"]
 Indices = Int[Tensor, "batch queries k"]
 PerNeighbour = Float[Tensor, "batch queries k"]
 
-CPU_SCORES_AT_ONCE = 2**18  # small enough to stay in the cache
+CPU_SCORES_AT_ONCE = 2**20  # fits in the cache, and is tall enough for threads to share out by rows
 GPU_SCORES_AT_ONCE = 2**25
 
 
@@ -63,15 +64,16 @@ def _nearest_on_cpu(queries: Tensor, points: Tensor, k: int, c: float) -> Indice
     left = torch.cat([x.mul_(-2), xx, torch.ones_like(xx)], -1)
     right = torch.cat([y, torch.ones_like(yy), yy], -1).mul_(stretch.float()[..., None])
 
-    indices = torch.empty(*queries.shape[:2], k, dtype=torch.int64)
+    indices = np.empty((*queries.shape[:2], k), np.int64)
     rows = max(128, CPU_SCORES_AT_ONCE // points.shape[1])
-    arrays = zip(queries.numpy(), points.numpy(), stretch.numpy(), indices.numpy(), strict=True)
-    for sample, (its_queries, its_points, its_stretch, out) in enumerate(arrays):
-        for start in range(0, len(out), rows):
-            block = slice(start, start + rows)
-            bounds = left[sample, block] @ right[sample].T
-            select_nearest(bounds.numpy(), its_queries[block], its_points, its_stretch, out[block])
-    return indices
+    samples = max(1, rows // max(1, queries.shape[1]))  # small sets share one product
+    for first, start in product(range(0, len(points), samples), range(0, queries.shape[1], rows)):
+        some, block = slice(first, first + samples), slice(start, start + rows)
+        bounds = left[some, block] @ right[some].mT
+        arrays = (x.numpy() for x in (bounds, queries[some, block], points[some], stretch[some]))
+        for arguments in zip(*arrays, indices[some, block], strict=True):
+            select_nearest(*arguments)
+    return torch.from_numpy(indices)
 
 
 def _nearest_by_topk(queries: Tensor, points: Tensor, k: int, c: float, use_float64: bool) -> Indices:

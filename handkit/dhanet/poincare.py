@@ -11,7 +11,7 @@ in float32 (tangent length 3.106 at c = 1) and to 0.99999 in float64 (6.103).
 import math
 import warnings
 from functools import cache
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from jaxtyping import Float, Int
@@ -82,7 +82,24 @@ def rim(dtype: torch.dtype) -> float:
 
 
 def length(x: Vectors) -> Scalars:
+    if x.is_cpu and x.requires_grad:
+        return _Length.apply(x)
     return torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+
+
+class _Length(torch.autograd.Function):
+    """The gradient in one pass over the wide tensor, where PyTorch takes three."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        lengths = length(x.detach())
+        ctx.save_for_backward(x, lengths)
+        return lengths
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        x, lengths = ctx.saved_tensors
+        return x * (gradient / lengths.masked_fill(lengths == 0, math.inf))
 
 
 def root(squares: Scalars) -> Scalars:
@@ -137,12 +154,11 @@ def neighbour_midpoint(
 ) -> Float[Tensor, "batch queries dim"]:
     """The Einstein midpoint of each neighbourhood. At c = 0 it is the mean."""
     conformal = 2 / (1 - c * length(x_ball) ** 2)
-    sums = neighbour_sum(torch.cat([conformal * x_ball, conformal - 1], -1), neighbours)
-    klein = sums[..., :-1] / sums[..., -1:]
-    # From Klein's model back to Poincaré's. The floor is the one in geoopt's artanh.
-    lengths = length(klein)
+    sums, total = neighbour_sum(conformal * x_ball, neighbours), neighbour_sum(conformal - 1, neighbours)
+    # From sums / total in Klein's model back to Poincaré's. The floor is the one in geoopt's artanh.
+    lengths = length(sums) / total
     halve = 1 / (1 + (1 - c * lengths**2).clamp_min(2e-7).sqrt())
-    return klein * (halve * clip_factor(halve * lengths, c))
+    return sums * (halve * clip_factor(halve * lengths, c) / total)
 
 
 class MobiusLinear(nn.Linear):

@@ -12,6 +12,7 @@ from handkit.data import Prediction
 from handkit.data.sample import to_pixels
 from handkit.experiments import hardware
 from handkit.experiments.models import Network
+from handkit.experiments.packing import pack_weights
 
 
 class Predictor:
@@ -28,6 +29,9 @@ class Predictor:
         for layer in self.network.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 layer.register_forward_pre_hook(_keep_in_bf16)
+        with hardware.autocast(self.device, precision):
+            if self.device.type == "cpu" and not torch.is_autocast_enabled("cpu"):
+                pack_weights(self.network)
 
     @torch.no_grad()
     def __call__(self, crops: UInt8[Tensor, "batch size size 3"]) -> Prediction:

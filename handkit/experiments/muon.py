@@ -35,7 +35,7 @@ class Muon(torch.optim.Optimizer):
                 updates = orthogonalise(
                     ahead.flatten(2)
                 )  # the input channels come last, as they lie in memory
-                updates = updates.reshape(ahead.shape) * (0.2 * max(updates.shape[1:]) ** 0.5 * group["lr"])
+                updates = updates.mul_(0.2 * max(updates.shape[1:]) ** 0.5 * group["lr"]).reshape(ahead.shape)
                 torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
                 torch._foreach_sub_(weights, updates.movedim(-1, 2).unbind())
 

@@ -42,19 +42,16 @@ def point_errors(
     """Millimetres between matching points, joints or vertices, after aligning each hand by its joints."""
     check_metres(predicted_joints, "The predicted joints")
     check_metres(true_joints, "The true joints")
+    shift = true_joints[..., WRIST, None, :] - predicted_joints[..., WRIST, None, :]
+    scale = torch.ones_like(shift[..., :1])
     if alignment == "none":
-        scale, shift = torch.ones_like(true_joints[..., :1, :1]), torch.zeros_like(true_joints[..., :1, :])
-    elif alignment == "wrist":
-        scale, shift = (
-            torch.ones_like(true_joints[..., :1, :1]),
-            (true_joints - predicted_joints)[..., WRIST, None, :],
-        )
+        shift = torch.zeros_like(shift)
     elif alignment == "knuckle_and_scale":
         scale = (palm_length(true_joints) / palm_length(predicted_joints).clamp(min=1e-9))[..., None, None]
         shift = (true_joints - scale * predicted_joints)[..., MIDDLE_KNUCKLE, None, :]
-    else:
+    elif alignment != "wrist":
         raise ValueError(f"The alignment is 'none', 'wrist' or 'knuckle_and_scale'; got {alignment!r}.")
-    x, y, z = torch.addcmul(shift.mT - _planar(true), _planar(predicted), scale).unbind(dim=-2)
+    x, y, z = (shift.mT - _planar(true)).addcmul_(_planar(predicted), scale).unbind(dim=-2)
     return (x * x).addcmul_(y, y).addcmul_(z, z).sqrt_().mul_(1000)
 
 
@@ -135,7 +132,7 @@ def frame_errors(
 def _regress(regressor: Tensor, vertices: Float[Tensor, "frames 2 778 3"]) -> tuple[Tensor, Tensor]:
     """The same vertices laid out for speed, and `regressor @ vertices` as one large product for each hand."""
     by_hand = vertices.permute(1, 0, 3, 2).contiguous()
-    joints = (by_hand.flatten(1, 2) @ regressor.mT).unflatten(1, (-1, 3))
+    joints = (regressor @ by_hand.flatten(1, 2).mT).mT.contiguous().unflatten(1, (-1, 3))
     return by_hand.permute(1, 0, 3, 2), joints.permute(1, 0, 3, 2)
 
 
