@@ -19,11 +19,11 @@ def pack_weights(network: nn.Module) -> None:
     if not torch.backends.mkldnn.is_available() or "AVX" not in torch.backends.cpu.get_cpu_capability():
         return
     # Linear layers otherwise go to Intel's MKL, which is known to be the slower only on AMD's CPUs.
-    on_amd = "AMD" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    on_amd = hasattr(torch.cpu, "get_capabilities") and "AMD" in torch.cpu.get_capabilities()["cpu_name"]
     layer: Any
     for layer in network.modules():
         if type(layer) is nn.Linear and on_amd and min(layer.weight.shape) >= MIN_LINEAR_WIDTH:
-            layer.forward = _packed(layer.forward, layer, (0, 0), (1, 1), (1, 1), 1)
+            layer.forward = _packed(layer.forward, layer, (0, 0), (1, 1), (1, 1), 1)  # type: ignore[method-assign]
         elif type(layer) in (nn.Conv2d, WinogradConv2d):  # Winograd's short cut still goes first
             geometry = layer.padding, layer.stride, layer.dilation, layer.groups
             if layer.padding_mode == "zeros" and not isinstance(layer.padding, str):
@@ -32,7 +32,8 @@ def pack_weights(network: nn.Module) -> None:
 
 def _packed(usual: Callable[..., Tensor], layer: Any, *geometry: Any) -> Callable[..., Tensor]:
     """Packing takes time and suits one input shape, so it waits until a shape comes twice in a row."""
-    linear, last, packed = layer.weight.ndim == 2, None, {}
+    linear, last = layer.weight.ndim == 2, None
+    packed: dict[object, Tensor] = {}
 
     def forward(x: Tensor, *others: Any) -> Tensor:
         nonlocal last, packed

@@ -159,7 +159,7 @@ def paint(
     A shape is (x, y, half length, half width, angle, is round, shading, pattern, texels a pixel, raggedness).
     """
     clear = np.ones(image.shape[:2], np.float32)  # going from the front, hidden pixels are never painted
-    painted, (rows, columns) = np.zeros_like(image), clear.shape
+    painted, (rows, columns) = np.zeros_like(image), image.shape[:2]
     for index in range(len(shapes) - 1, -1, -1):
         cx, cy, length, width, angle, is_round, shading, pattern, scale, ragged = shapes[index]
         cos, sin, tile, cloud = math.cos(angle), math.sin(angle), patterns[int(pattern)], patterns[index % 32]
