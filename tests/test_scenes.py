@@ -4,11 +4,13 @@ import torch
 
 from handkit.data import project
 from handkit.hands import LEFT, RIGHT, HandModel
+from handkit.hands.poses import beads, finger_pose
 from handkit.hands.skeleton import close_wrist
 from handkit.metrics import penetration_mm, pose_difference
 from handkit.metrics.objects import distance_to_surface
 from handkit.scenes import GraspScenes, HandScenes
 from handkit.scenes.gripping import GRIPS
+from handkit.scenes.meetings import Capsules, interlaced
 from handkit.scenes.mesh import rasterise
 from handkit.scenes.objects import KINDS, sphere
 from handkit.scenes.render import photograph
@@ -77,6 +79,20 @@ def test_hands_touch_without_passing_through_each_other(hands):
     assert differences.max() > 35
 
 
+def test_interlaced_fingers_alternate(hands):
+    capsules, alternating = Capsules(hands), []
+    for rng in map(np.random.default_rng, range(20)):
+        meeting = interlaced(rng)
+        angles, wrists = capsules.settle(meeting, np.zeros(10))
+        points = beads(finger_pose(angles, hands.rest_joints[RIGHT]), hands.rest_joints[RIGHT], (1.0,))[
+            :, 1:, 1, 0
+        ]
+        middle_joints = (points - hands.rest_joints[RIGHT, 0]).numpy() @ meeting.turns.mT + wrists[:, None]
+        owners = np.argsort(middle_joints[..., 2].ravel()) // 4  # in order along the row of knuckles
+        alternating.append(np.count_nonzero(np.diff(owners)) >= 5)
+    assert np.mean(alternating) > 0.7
+
+
 def test_grasps_are_varied_and_make_contact():
     grasps, faces = GraspScenes(split="test").grasps(range(60)), sphere()[1]
     assert {grasp.kind for grasp in grasps} == set(KINDS)
@@ -88,12 +104,13 @@ def test_grasps_are_varied_and_make_contact():
 
 def test_objects_lie_in_their_crop_and_backgrounds_can_be_chosen():
     plain, cluttered = (
-        GraspScenes(split="test", cluttered=flag).batch(range(8), 64) for flag in (False, True)
+        GraspScenes(split="test", cluttered=flag).batch(range(24), 64) for flag in (False, True)
     )
     pixels = project(plain.object_points, plain.camera)
     assert ((pixels > 0) & (pixels < 63)).all()
     edges = [
-        batch.image[:, :6].float().diff(dim=2).abs().gt(20).float().mean() for batch in (plain, cluttered)
+        batch.image[:, :6].float().diff(dim=2).abs().gt(20).float().mean((1, 2, 3)).median()
+        for batch in (plain, cluttered)
     ]
     assert edges[1] > 2 * edges[0]
 

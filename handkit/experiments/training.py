@@ -13,6 +13,7 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from handkit.data import Sample, Source
 from handkit.experiments import distributed, gpu, hardware, runs
 from handkit.experiments.batches import Feed
+from handkit.experiments.memory import reusing_memory
 from handkit.experiments.models import Network, check_data, describe, read_weights, settings
 from handkit.experiments.progress import Checkpoints, History
 from handkit.experiments.recipes import Recipe
@@ -80,6 +81,7 @@ def training_steps(
         groups = [group for optimiser in optimisers for group in optimiser.param_groups]
         for group in groups:  # a replay can read a tensor, but not a Python number
             group.update(lr=torch.zeros((), device=device), capturable=replay)
+        cleanup.enter_context(reusing_memory(device))
         cleanup.enter_context(distributed.shared_batch_norm(model, processes))
         network = accelerator.prepare_model(model) if processes > 1 else model
         cleanup.callback(history.start(watch if is_main else None, show_bar=progress and is_main).close)

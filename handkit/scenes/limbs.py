@@ -29,7 +29,7 @@ class Person(NamedTuple):
 
 def random_person(rng: np.random.Generator) -> Person:
     bare_length = rng.uniform(0.005, 0.1) if rng.random() < 0.4 else rng.uniform(0.12, FOREARM_LENGTH - 0.01)
-    return Person(rng.normal(0, 1, 10).clip(-2, 2), rng.uniform(0, 0.0018), random_skin(rng), bare_length)
+    return Person(rng.normal(0, 1, 10).clip(-2, 2), rng.uniform(0, 0.0028), random_skin(rng), bare_length)
 
 
 class Limbs:
