@@ -83,7 +83,7 @@ def scene(
             f"{axis}axis": {
                 "title": f"{axis} (mm)",
                 "range": limits,
-                "tickvals": _ticks(*limits, wanted=2 + int(2.5 * length)),
+                "tickvals": _ticks(limits, wanted=2 + int(2.5 * length)),
                 "tickangle": 0,
                 "tickfont": {"size": 11},
                 "zeroline": False,
@@ -103,10 +103,10 @@ def scene(
     return styled(figure.update_layout(legend={"x": 0.01, "y": 0.97}))
 
 
-def _ticks(low: float, high: float, wanted: int) -> list[float]:
+def _ticks(limits: Sequence[float], wanted: int) -> list[float]:
     """Round values within a range. Plotly's own choice leaves a foreshortened axis one tick, which gives no scale."""
-    inset = 0.04 * (high - low)  # at a corner, two axes' labels would meet
-    low, high = low + inset, high - inset
+    inset = 0.04 * (limits[1] - limits[0])  # at a corner, two axes' labels would meet
+    low, high = limits[0] + inset, limits[1] - inset
     steps = 10 ** np.floor(np.log10(high - low)) * np.array([5, 2.5, 2, 1, 0.5, 0.25, 0.2, 0.1])
     choices = [step * np.arange(low // step + 1, high // step + 1) for step in steps]
     ticks = min((each for each in choices if len(each) > 1), key=lambda each: abs(len(each) - wanted))
