@@ -121,7 +121,7 @@ def case_browser(cases: Sequence[Case]) -> ipywidgets.VBox:
     def redraw(_change: object = None) -> None:
         case = ranked[int(rank.value) - 1]
         eye = Rotation.from_euler("xy", [-tilt.value, -turn.value], degrees=True).apply([0, 0, -1])
-        views = {name: [view_from(eye, mesh, size=220)] for name, mesh in case.painted.items()}
+        views = {name: [view_from(eye, mesh, size=180)] for name, mesh in case.painted.items()}
         shown.value = _as_html({case.caption: [case.image], **views})
 
     for button in buttons:
