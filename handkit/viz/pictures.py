@@ -15,14 +15,16 @@ from handkit.viz.meshes import to_array
 from handkit.viz.style import HAND_COLOURS, SCALE, styled
 from handkit.viz.text import plain_text
 
+PANEL_PX = 380  # the tallest that a gallery draws a picture
+
 
 def image_trace(image: Any) -> go.Image:
     """An RGB picture, stored as a JPEG to keep notebooks small."""
     encoded = io.BytesIO()
     Image.fromarray(to_array(image)).save(encoded, "JPEG", quality=88)
-    return go.Image(
-        source=f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}", hoverinfo="x+y"
-    )
+    source = f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+    shrunk = len(to_array(image)) > PANEL_PX  # without smoothing, it would then lose its thin lines
+    return go.Image(source=source, hoverinfo="x+y", zsmooth="fast" if shrunk else False)
 
 
 def skeleton_px_trace(joints_px: Any, side: int, legend: bool = False) -> go.Scatter:
@@ -44,7 +46,7 @@ def gallery(
     """Pictures in a grid, with the skeletons of their present hands if `joints_px` (images, 2, 21, 2) is given."""
     columns = min(columns, len(images))
     rows = -(-len(images) // columns)
-    row_height = min(760 // columns, 380) + (26 if captions else 4)
+    row_height = min(760 // columns, PANEL_PX) + (26 if captions else 4)
     gaps = {"horizontal_spacing": 0.01, "vertical_spacing": (26 if captions else 4) / (rows * row_height)}
     figure = make_subplots(rows, columns, subplot_titles=list(map(plain_text, captions)), **gaps)
     named: set[int] = set()
