@@ -112,7 +112,7 @@ def train(
     Args:
         out: The run's folder.
         model: The network.
-        preset: Its size and recipe: for a laptop, or those of the shipped eanet, the paper or EANet's released code.
+        preset: Its size and recipe: for a laptop, for a GPU (eanet), as in the paper, or as in EANet's released code.
         data: any or frontal for synthetic scenes, or a prepared dataset's folder.
         images: How many images to train on. This and the next four default to the preset's recipe.
         epochs: How many passes over the data, instead of --images.

@@ -85,7 +85,7 @@ _CLASS = EANetConfig(
 )
 PRESETS = {
     "class": _CLASS,
-    "photo": replace(  # the shipped model: as large as fits in 15 MB
+    "photo": replace(  # for a GPU: as large as can be shipped in 15 MB
         _CLASS,
         backbone=replace(_CLASS.backbone, name="resnet34"),
         fuseformer=_WIDE,
