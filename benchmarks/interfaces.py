@@ -33,7 +33,7 @@ def timings() -> Iterator[dict[str, object]]:
             "predict, 500 photos": [*predict, "500"],
         }
         for notebook in sorted(COURSE.glob("notebooks/*.ipynb")):
-            if notebook.stem != "06_training":  # it prints its own time
+            if notebook.stem[:2] not in ("06", "07", "11"):  # these train for minutes
                 commands[f"notebook {notebook.stem}"] = [
                     "-c",
                     "from nbclient.cli import main; main()",

@@ -87,7 +87,7 @@ def test_the_fast_path_is_the_networks_own_answer(eanet):
 
 def test_bfloat16_moves_vertices_by_under_a_millimetre(eanet):
     crops, mixed = (
-        HandScenes(split="test").batch(range(16)).image,
+        HandScenes(split="test").batch(range(128)).image,  # a few ambiguous hands move far more than the rest
         Predictor(handkit.load_model("eanet"), "bf16"),
     )
     with FastBfloat16():
