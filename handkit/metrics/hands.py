@@ -51,13 +51,9 @@ def point_errors(
         shift = (true_joints - scale * predicted_joints)[..., MIDDLE_KNUCKLE, None, :]
     elif alignment != "wrist":
         raise ValueError(f"The alignment is 'none', 'wrist' or 'knuckle_and_scale'; got {alignment!r}.")
-    x, y, z = (shift.mT - _planar(true)).addcmul_(_planar(predicted), scale).unbind(dim=-2)
+    # One long row for each coordinate, because arithmetic along an axis of three is slow.
+    x, y, z = (scale * predicted).sub_(true).mT.contiguous().add_(shift.mT).unbind(dim=-2)
     return (x * x).addcmul_(y, y).addcmul_(z, z).sqrt_().mul_(1000)
-
-
-def _planar(points: Float[Tensor, "*batch n 3"]) -> Float[Tensor, "*batch 3 n"]:
-    """One long row for each coordinate, because arithmetic along an axis of three is slow."""
-    return points.mT if points.stride(-2) == 1 else points.mT.contiguous()
 
 
 def palm_length(joints: Float[Tensor, "*batch 21 3"]) -> Float[Tensor, "*batch"]:
@@ -114,9 +110,7 @@ def frame_errors(
     mesh_valid, joints_valid = mesh_valid & present, joints_valid & present[..., None]
     wrists_valid = joints_valid[..., WRIST]
     translation = mrrpe(predicted_translation, true_joints[:, LEFT, WRIST] - true_joints[:, RIGHT, WRIST])
-    predicted_vertices, from_predicted = _regress(regressor, predicted_vertices)
-    true_vertices, from_true = _regress(regressor, true_vertices)
-    from_meshes = from_predicted, from_true
+    from_meshes = _regress(regressor, predicted_vertices), _regress(regressor, true_vertices)
 
     alignment: Alignment = "knuckle_and_scale" if protocol == "eanet" else "wrist"
     joints = from_meshes if protocol == "eanet" else (predicted_joints, true_joints)
@@ -129,11 +123,13 @@ def frame_errors(
     return FrameErrors(present, *(only_valid(*pair) for pair in errors))
 
 
-def _regress(regressor: Tensor, vertices: Float[Tensor, "frames 2 778 3"]) -> tuple[Tensor, Tensor]:
-    """The same vertices laid out for speed, and `regressor @ vertices` as one large product for each hand."""
-    by_hand = vertices.permute(1, 0, 3, 2).contiguous()
-    joints = (regressor @ by_hand.flatten(1, 2).mT).mT.contiguous().unflatten(1, (-1, 3))
-    return by_hand.permute(1, 0, 3, 2), joints.permute(1, 0, 3, 2)
+def _regress(regressor: Tensor, vertices: Float[Tensor, "frames 2 778 3"]) -> Float[Tensor, "frames 2 21 3"]:
+    """`regressor @ vertices`, from the few vertices that it reads, as one large product for each hand."""
+    used = regressor.any(dim=1).any(dim=0).nonzero()[:, 0]
+    columns = (3 * used + torch.arange(3, device=used.device)[:, None]).flatten()
+    few = vertices.flatten(2).transpose(0, 1).gather(2, columns.expand(2, len(vertices), -1))
+    joints = few.view(2, -1, len(used)) @ regressor[..., used].mT
+    return joints.view(2, len(vertices), 3, 21).permute(1, 0, 3, 2)
 
 
 def only_valid(errors: Tensor, valid: Tensor) -> Tensor:
