@@ -131,9 +131,17 @@ def test_a_lesson_runs_and_its_meshes_follow_a_slider_and_a_photo(page, lab_url,
     sliders = page.locator(".jp-CodeCell").last
     plot = sliders.locator(".js-plotly-plot")
     relaxed = drawn_hands(plot)
+    box = plot.bounding_box()
+    page.mouse.move(box["x"] + 300, box["y"] + 200)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 330, box["y"] + 200, steps=3)
+    page.mouse.up()
+    relaxed, eye = drawn_hands(plot, unlike=relaxed), "plot => plot._fullLayout.scene._scene.getCamera().eye"
+    viewpoint = plot.evaluate(eye)
     turn = sliders.locator(".widget-slider", has_text="turn wrist").locator(".noUi-base")
     turn.click(position={"x": 0.75 * turn.bounding_box()["width"], "y": 2})
     drawn_hands(plot, unlike=relaxed)
+    assert plot.evaluate(eye) == pytest.approx(viewpoint, abs=0.05)
 
     photos, hands = page.locator(".jp-CodeCell", has=page.locator(".widget-upload")), False
     for index in (7, 0):

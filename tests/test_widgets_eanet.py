@@ -31,8 +31,8 @@ def attention_widget():
 
 
 def parts(widget):
-    controls, figure = widget.children
-    return {control.description: control for control in controls.children}, figure
+    controls, live = widget.children
+    return {control.description: control for control in controls.children}, live.figure
 
 
 def points(trace):
@@ -43,16 +43,16 @@ def points(trace):
     "make", [hand_sliders, crop_widget, alignment_sliders, gap_sliders, attention_widget]
 )
 def test_every_control_changes_the_figure(make):
-    controls, figure = parts(make())
-    for name, control in controls.items():
-        before = figure.to_json()
+    controls, live = make().children
+    for control in controls.children:
+        before = live.drawing
         if isinstance(control, ipywidgets.Checkbox):
             control.value = not control.value
         elif isinstance(control, ipywidgets.Dropdown):
             control.index = 1
         else:
             control.value += 2 * control.step
-        assert figure.to_json() != before, name
+        assert live.drawing != before, control.description
 
 
 def test_hands_are_mirror_images_until_the_box_is_unticked():

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from handkit.course.widgets.hyperbolic import drag_points, neighbour_sliders
+from handkit.course.widgets.hyperbolic import DraggableDisk, drag_points, neighbour_sliders
 from handkit.hands import RIGHT, HandModel
 
 
@@ -16,9 +16,17 @@ def test_moving_a_point_redraws_the_disk():
     assert "distance 2.20" in readout.value
 
 
+def test_the_disk_has_a_drawing_from_its_first_message(monkeypatch):
+    first, open_comm = [], DraggableDisk.open
+    monkeypatch.setattr(DraggableDisk, "open", lambda disk: (first.append(disk.drawing), open_comm(disk)))
+    canvas = drag_points().children[0]
+    assert first == [canvas.drawing] != [{}]
+
+
 def test_each_slider_changes_the_hand():
     model = HandModel()
-    curvature, scale, vertex, figure = neighbour_sliders(model.template[RIGHT], model.faces[RIGHT]).children
+    controls, live = neighbour_sliders(model.template[RIGHT], model.faces[RIGHT]).children
+    (curvature, scale, vertex), figure = controls.children, live.figure
     surface, chosen, *groups = figure.data
     gentle = sum(surface.intensity)
     scale.value = 1000

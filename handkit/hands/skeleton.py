@@ -36,8 +36,13 @@ def regressor_with_tips(
 
 def wrist_ring(faces: Int[np.ndarray, "faces 3"]) -> Int[np.ndarray, " ring"]:
     """The vertices round the mesh's one opening, in the direction that its faces run."""
-    edges = {(a, b) for i, j, k in faces.tolist() for a, b in ((i, j), (j, k), (k, i))}
-    following = {a: b for a, b in edges if (b, a) not in edges}
+    starts, ends, count = (
+        faces.ravel().astype(int),
+        np.roll(faces, -1, axis=1).ravel().astype(int),
+        faces.size,
+    )
+    unshared = ~np.isin(ends * count + starts, starts * count + ends, kind="sort", assume_unique=True)
+    following = dict(zip(starts[unshared].tolist(), ends[unshared].tolist(), strict=True))
     ring = [min(following)]
     while len(ring) < len(following):
         ring.append(following[ring[-1]])

@@ -3,7 +3,7 @@
 from handkit.viz.curves import curves, live_curves
 from handkit.viz.meshes import hand_traces, mesh_trace, scene, skeleton_trace, xyz_mm
 from handkit.viz.pictures import gallery, heatmaps
-from handkit.viz.style import HAND_COLOURS, OBJECT_COLOUR, PALETTE, TRUTH_COLOUR, as_widget, show
+from handkit.viz.style import HAND_COLOURS, OBJECT_COLOUR, PALETTE, TRUTH_COLOUR, show
 from handkit.viz.text import plain_text
 
 __all__ = [
@@ -11,7 +11,6 @@ __all__ = [
     "OBJECT_COLOUR",
     "PALETTE",
     "TRUTH_COLOUR",
-    "as_widget",
     "curves",
     "gallery",
     "hand_traces",

@@ -52,17 +52,3 @@ def bundle(figure: go.Figure) -> dict[str, object]:
 
 def show(figure: go.Figure) -> None:
     display(bundle(figure), raw=True)
-
-
-class _Widget(go.FigureWidget):
-    def _remove_overlapping_props(self, ours: dict, reply: dict, prop_path: tuple = ()) -> list:
-        """Plotly raises an error at each reply from the browser that mentions one of our arrays."""
-        others = {name: value for name, value in reply.items() if not hasattr(ours.get(name), "shape")}
-        return super()._remove_overlapping_props(ours, others, prop_path)
-
-
-def as_widget(figure: go.Figure) -> go.FigureWidget:
-    """A figure that callbacks can change in place."""
-    widget = _Widget(styled(figure))
-    widget._config = widget._config | CONFIG  # plotly has no public way to configure a widget
-    return widget

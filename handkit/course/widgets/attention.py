@@ -9,9 +9,9 @@ import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
-from handkit.course.widgets.hands import panel, slider
+from handkit.course.widgets.controls import panel, slider
 from handkit.heatmaps import GRID
-from handkit.viz import PALETTE, as_widget, gallery, heatmaps
+from handkit.viz import PALETTE, gallery, heatmaps
 from handkit.viz.pictures import image_trace
 
 TOY_TOKENS, TOY_WIDTH = 16, 64
@@ -30,18 +30,14 @@ def gap_sliders() -> ipywidgets.VBox:
     gap, sharpness = slider("gap (°)", 60, 0, 90, 1), slider("score factor", 1, 0, 8, 0.1)
     blank = {"": torch.zeros(TOY_TOKENS, TOY_TOKENS)}
     figure = heatmaps(blank, x="right token (key)", y="left token (query)", unit="attention weight")
-    figure = as_widget(figure.update_layout(width=480, coloraxis={"cmin": 0, "cmax": 1}))
+    figure.update_layout(width=480, coloraxis={"cmin": 0, "cmax": 1})
 
-    def redraw(_change: object = None) -> None:
-        weights = toy_attention(gap.value, sharpness.value)
-        with figure.batch_update():
-            figure.data[0].z = weights.tolist()
-            figure.layout.title.text = f"{weights.diagonal().mean():.0%} of the weight is on the true match"
+    def redraw(gap: float, sharpness: float) -> None:
+        weights = toy_attention(gap, sharpness)
+        figure.data[0].z = weights.tolist()
+        figure.layout.title.text = f"{weights.diagonal().mean():.0%} of the weight is on the true match"
 
-    for control in (gap, sharpness):
-        control.observe(redraw, "value")
-    redraw()
-    return panel([gap, sharpness], figure)
+    return panel([gap, sharpness], figure, redraw)
 
 
 def attention_figure(
@@ -57,20 +53,18 @@ def attention_figure(
 def _show_attention(figure: go.Figure, image: Tensor, weights: Tensor, x: int, y: int) -> None:
     cell, row = len(image) // GRID, weights[y * GRID + x]
     both = row[1:].view(2, GRID, GRID)
-    with figure.batch_update():
-        for index, name in enumerate(("first", "second")):
-            strength = np.kron((both[index] / both.max()).numpy(), np.ones((cell, cell)))[..., None]
-            glow = 0.7 * strength * [240, 228, 66] + (0.45 - 0.15 * strength) * image.numpy()
-            figure.data[1 + index].source = image_trace(glow.astype(np.uint8)).source
-            figure.layout.annotations[1 + index].text = f"on the {name} input: {both[index].sum():.0%}"
-        figure.data[3].update(
-            x=[(x + step) * cell - 0.5 for step in (0, 1, 1, 0, 0)],
-            y=[(y + step) * cell - 0.5 for step in (0, 0, 1, 1, 0)],
-        )
-        figure.layout.title.text = (
-            f"Cross-attention from cell ({x}, {y}). "
-            f"Brightest cell: {both.max():.1%}. Class token: {row[0]:.1%}"
-        )
+    for index, name in enumerate(("first", "second")):
+        strength = np.kron((both[index] / both.max()).numpy(), np.ones((cell, cell)))[..., None]
+        glow = 0.7 * strength * [240, 228, 66] + (0.45 - 0.15 * strength) * image.numpy()
+        figure.data[1 + index].source = image_trace(glow.astype(np.uint8)).source
+        figure.layout.annotations[1 + index].text = f"on the {name} input: {both[index].sum():.0%}"
+    figure.data[3].update(
+        x=[(x + step) * cell - 0.5 for step in (0, 1, 1, 0, 0)],
+        y=[(y + step) * cell - 0.5 for step in (0, 0, 1, 1, 0)],
+    )
+    figure.layout.title.text = (
+        f"Cross-attention from cell ({x}, {y}). Brightest cell: {both.max():.1%}. Class token: {row[0]:.1%}"
+    )
 
 
 def attention_sliders(
@@ -80,11 +74,7 @@ def attention_sliders(
     image, maps = image.clone(), {name: weights.detach().clone() for name, weights in maps.items()}
     which = ipywidgets.Dropdown(options=list(maps), description="FuseFormer")
     across, down = slider("cell x", x, 0, GRID - 1, 1), slider("cell y", y, 0, GRID - 1, 1)
-    figure = as_widget(attention_figure(image, maps[which.value], x, y))
-
-    def redraw(_change: object) -> None:
-        _show_attention(figure, image, maps[which.value], int(across.value), int(down.value))
-
-    for control in (across, down, which):
-        control.observe(redraw, "value")
-    return panel([across, down, which], figure)
+    figure = attention_figure(image, maps[which.value], x, y)
+    return panel(
+        [across, down, which], figure, lambda x, y, name: _show_attention(figure, image, maps[name], x, y)
+    )

@@ -7,9 +7,9 @@ import numpy as np
 import plotly.graph_objects as go
 from PIL import Image
 
-from handkit.course.widgets.hands import panel, slider
+from handkit.course.widgets.controls import panel, slider
 from handkit.data import Crop, Sample, cropped_sample
-from handkit.viz import PALETTE, as_widget, gallery
+from handkit.viz import PALETTE, gallery
 from handkit.viz.pictures import image_trace, skeleton_px_trace
 
 SIZE = 256
@@ -32,13 +32,12 @@ def _show_crop(figure: go.Figure, frame: Sample, crop: Crop, red_gain: float = 1
     corners = np.array([[0, 1, 1, 0, 0], [0, 0, 1, 1, 0]]) * SIZE - 0.5
     x, y, _ = np.linalg.solve(crop.matrix(SIZE), np.vstack([corners, np.ones(5)]))
     _, *in_frame, picture, right, left, outline = figure.data
-    with figure.batch_update():
-        picture.source = image_trace(pixels).source
-        outline.update(x=x, y=y)
-        for side, trace in enumerate((right, left)):
-            skeleton = skeleton_px_trace(sample.joints_px[side], side)
-            trace.update(x=skeleton.x, y=skeleton.y, visible=bool(sample.present[side]))
-            in_frame[side].visible = bool(frame.present[side])
+    picture.source = image_trace(pixels).source
+    outline.update(x=x, y=y)
+    for side, trace in enumerate((right, left)):
+        skeleton = skeleton_px_trace(sample.joints_px[side], side)
+        trace.update(x=skeleton.x, y=skeleton.y, visible=bool(sample.present[side]))
+        in_frame[side].visible = bool(frame.present[side])
 
 
 def crop_sliders(frame: Sample, start: Crop) -> ipywidgets.VBox:
@@ -52,14 +51,10 @@ def crop_sliders(frame: Sample, start: Crop) -> ipywidgets.VBox:
         slider("red gain", 1, 0.8, 1.2, 0.02),
         ipywidgets.Checkbox(False, description="flip"),
     ]
-    figure = as_widget(crop_figure(frame, start))
+    figure = crop_figure(frame, start)
 
-    def redraw(_change: object) -> None:
-        scale, degrees, dx, dy, red_gain, flip = (control.value for control in controls)
-        _show_crop(
-            figure, frame, Crop(start.x + dx, start.y + dy, start.side * scale, degrees, flip), red_gain
-        )
+    def redraw(scale: float, degrees: float, dx: float, dy: float, red_gain: float, flip: bool) -> None:
+        crop = Crop(start.x + dx, start.y + dy, start.side * scale, degrees, flip)
+        _show_crop(figure, frame, crop, red_gain)
 
-    for control in controls:
-        control.observe(redraw, "value")
-    return panel(controls, figure)
+    return panel(controls, figure, redraw)

@@ -6,12 +6,13 @@ import ipywidgets
 import plotly.graph_objects as go
 import torch
 
-from handkit.course.widgets.hands import panel, slider, upright_pose
+from handkit.course.widgets.controls import panel, slider
+from handkit.course.widgets.hands import upright_pose
 from handkit.hands import RIGHT, HandModel, Hands
 from handkit.hands.skeleton import MIDDLE_KNUCKLE, WRIST
 from handkit.metrics import mpjpe
 from handkit.metrics.hands import Alignment, palm_length
-from handkit.viz import PALETTE, TRUTH_COLOUR, as_widget, mesh_trace, scene, xyz_mm
+from handkit.viz import PALETTE, TRUTH_COLOUR, mesh_trace, scene, xyz_mm
 
 ALIGNMENTS: tuple[Alignment, ...] = ("none", "wrist", "knuckle_and_scale")
 
@@ -62,13 +63,12 @@ def _show_alignments(figure: go.Figure, hands: HandModel, faults: Faults) -> Non
         guess.vertices - guess.joints[WRIST] + true.joints[WRIST],
         scale * (guess.vertices - guess.joints[MIDDLE_KNUCKLE]) + true.joints[MIDDLE_KNUCKLE],
     )
-    with figure.batch_update():
-        for column, alignment in enumerate(ALIGNMENTS):
-            figure.data[3 + column].update(xyz_mm(aligned[column] + _place(column)))
-            error = mpjpe(guess.joints, true.joints, alignment)
-            remark = "the two coincide" if error < 0.05 else " "
-            label = f"<b>{alignment}</b><br>MPJPE {error:.1f} mm<br>{remark}"
-            figure.layout.scene.annotations[column].text = label
+    for column, alignment in enumerate(ALIGNMENTS):
+        figure.data[3 + column].update(xyz_mm(aligned[column] + _place(column)))
+        error = mpjpe(guess.joints, true.joints, alignment)
+        remark = "the two coincide" if error < 0.05 else " "
+        label = f"<b>{alignment}</b><br>MPJPE {error:.1f} mm<br>{remark}"
+        figure.layout.scene.annotations[column].text = label
 
 
 def alignment_sliders(start: Faults = Faults(shift_mm=25, size=1.2)) -> ipywidgets.VBox:
@@ -80,11 +80,5 @@ def alignment_sliders(start: Faults = Faults(shift_mm=25, size=1.2)) -> ipywidge
         slider("turn (°)", start.turn_degrees, -45, 45, 1),
         slider("extra curl", start.curl, 0, 0.6, 0.02),
     ]
-    figure = as_widget(alignment_figure(hands, start))
-
-    def redraw(_change: object) -> None:
-        _show_alignments(figure, hands, Faults(*(control.value for control in sliders)))
-
-    for control in sliders:
-        control.observe(redraw, "value")
-    return panel(sliders, figure)
+    figure = alignment_figure(hands, start)
+    return panel(sliders, figure, lambda *faults: _show_alignments(figure, hands, Faults(*faults)))

@@ -10,11 +10,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from handkit.course.widgets.controls import panel, slider
 from handkit.hands import FINGERS, LEFT, RIGHT, HandModel
 from handkit.hands.poses import GESTURES, curled, finger_pose
 from handkit.hands.skeleton import MIRROR_AXIS_ANGLE
 from handkit.scenes.framing import PALM_TO_CAMERA
-from handkit.viz import as_widget, hand_traces, scene, xyz_mm
+from handkit.viz import hand_traces, scene, xyz_mm
 
 WRISTS = torch.tensor([[[-0.11, 0, 0]], [[0.11, 0, 0]]])
 REACH = [[-0.22, -0.2, -0.11], [0.22, 0.03, 0.08]]  # the corners of a box that holds every slider setting
@@ -33,24 +34,6 @@ def upright_pose(
     return torch.cat([wrist[None], fingers])
 
 
-def slider(description: str, value: float, low: float, high: float, step: float) -> ipywidgets.FloatSlider:
-    return ipywidgets.FloatSlider(
-        value,
-        min=low,
-        max=high,
-        step=step,
-        description=description,
-        readout_format=".0f" if step >= 1 else ".2f",
-        style={"description_width": "115px"},
-        layout={"width": "340px"},
-    )
-
-
-def panel(controls: Sequence[ipywidgets.Widget], figure: go.FigureWidget) -> ipywidgets.VBox:
-    """Controls in as many columns as fit, over their figure."""
-    return ipywidgets.VBox([ipywidgets.Box(controls, layout={"flex_flow": "row wrap"}), figure])
-
-
 def hand_sliders() -> ipywidgets.VBox:
     """One pose and shape drive both hands. Unticking the box gives the left hand the right's pose unchanged."""
     hands = HandModel()
@@ -59,18 +42,14 @@ def hand_sliders() -> ipywidgets.VBox:
     betas = [slider(f"shape β{digit}", 0, -3, 3, 0.1) for digit in "₀₁"]
     mirror = ipywidgets.Checkbox(True, description="mirror the finger pose")
     reach = go.Scatter3d(**xyz_mm(REACH), mode="none", showlegend=False, hoverinfo="skip")
-    figure = as_widget(scene([*hand_traces(hands.template, hands.faces), reach], eye=(0.2, -0.3, -1.8)))
+    figure = scene([*hand_traces(hands.template, hands.faces), reach], eye=(0.2, -0.3, -1.8))
 
-    def redraw(_change: object = None) -> None:
-        pose = upright_pose(hands, [curl.value for curl in curls], fan.value, turn.value).repeat(2, 1, 1)
-        pose[LEFT, : 16 if mirror.value else 1] *= torch.tensor(MIRROR_AXIS_ANGLE)
-        shape = torch.tensor([beta.value for beta in betas] + [0.0] * 8).expand(1, 2, 10)
-        with figure.batch_update():
-            for side, vertices in enumerate(hands(pose[None], shape).vertices[0] + WRISTS):
-                figure.data[side].update(xyz_mm(vertices))
+    def redraw(*values: float) -> None:
+        *curls, fan, turn, first_beta, second_beta, mirrored = values
+        pose = upright_pose(hands, curls, fan, turn).repeat(2, 1, 1)
+        pose[LEFT, : 16 if mirrored else 1] *= torch.tensor(MIRROR_AXIS_ANGLE)
+        shape = torch.tensor([first_beta, second_beta] + [0.0] * 8).expand(1, 2, 10)
+        for side, vertices in enumerate(hands(pose[None], shape).vertices[0] + WRISTS):
+            figure.data[side].update(xyz_mm(vertices))
 
-    controls = [*curls, fan, turn, *betas, mirror]
-    for control in controls:
-        control.observe(redraw, "value")
-    redraw()
-    return panel(controls, figure)
+    return panel([*curls, fan, turn, *betas, mirror], figure, redraw)

@@ -1,5 +1,6 @@
 """Drag points in the Poincaré disk, and watch a hand's graph change with curvature and scale."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ import traitlets
 from jaxtyping import Float
 from torch import Tensor
 
+from handkit.course.widgets.controls import LOOK, panel, slider
 from handkit.dhanet.neighbours import nearest
 from handkit.dhanet.poincare import MESH_SCALE, clipped_share, expmap0, mesh_to_tangent, unit_ball
-from handkit.viz import PALETTE, TRUTH_COLOUR, as_widget, mesh_trace, scene, xyz_mm
+from handkit.viz import PALETTE, TRUTH_COLOUR, mesh_trace, scene, xyz_mm
 from handkit.viz.disk import disk, geodesics, lines_trace, points_trace
 
 CORNERS = ((-0.35, 0.3), (0.86, 0.36), (0.2, -0.75))
@@ -60,19 +62,20 @@ class DraggableDisk(anywidget.AnyWidget):
 
 def drag_points() -> ipywidgets.VBox:
     """Three points to drag, with their geodesics, midpoints and distances."""
-    canvas, readout = DraggableDisk(corners=[list(corner) for corner in CORNERS]), ipywidgets.HTML()
 
-    def redraw(_change: object = None) -> None:
-        parts = triangle(torch.tensor(canvas.corners))
-        canvas.drawing = {name: part.round(decimals=4).tolist() for name, part in parts.items()}
+    def drawing(corners: Any) -> dict[str, Any]:
+        parts = triangle(torch.tensor(corners))
         on_screen = parts["chords"].diff(dim=1).norm(dim=-1).flatten()
         readout.value = "<br>".join(
             f"<b>{side}</b>: hyperbolic distance {distance:.2f}, straight line on screen {flat:.2f}"
             for side, distance, flat in zip(("AB", "BC", "CA"), parts["distances"], on_screen, strict=True)
         )
+        return {name: part.round(decimals=4).tolist() for name, part in parts.items()}
 
-    canvas.observe(redraw, "corners")
-    redraw()
+    readout = ipywidgets.HTML()
+    # The browser may paint before it gets a second message, so the first must hold a drawing.
+    canvas = DraggableDisk(corners=list(map(list, CORNERS)), drawing=drawing(CORNERS))
+    canvas.observe(lambda change: setattr(canvas, "drawing", drawing(change.new)), "corners")
     return ipywidgets.VBox([canvas, readout])
 
 
@@ -108,31 +111,24 @@ def _show_neighbours(
     kept = flat[vertex, in_both[vertex]]
     chosen = torch.tensor([vertex])
     groups = chosen, kept[kept != vertex], flat[vertex, ~in_both[vertex]], curved[vertex, ~in_flat[vertex]]
-    with figure.batch_update():
-        figure.data[0].intensity = (~in_both).sum(1).float().numpy()
-        for trace, group in zip(figure.data[1:], groups, strict=True):
-            trace.update(xyz_mm(vertices[group]))
-        figure.layout.title.text = (
-            f"c = {curvature:.2g}, scale {scale:.0f}: {in_both.float().mean():.0%} of neighbours as in flat "
-            f"space, {clipped_share(x_ball, curvature):.0%} of vertices clipped"
-        )
+    figure.data[0].intensity = (~in_both).sum(1).float().numpy()
+    for trace, group in zip(figure.data[1:], groups, strict=True):
+        trace.update(xyz_mm(vertices[group]))
+    figure.layout.title.text = (
+        f"c = {curvature:.2g}, scale {scale:.0f}: {in_both.float().mean():.0%} of neighbours as in flat "
+        f"space, {clipped_share(x_ball, curvature):.0%} of vertices clipped"
+    )
 
 
 def neighbour_sliders(vertices: Float[Tensor, "points 3"], faces: Any, vertex: int = 0) -> ipywidgets.VBox:
     """Sliders for curvature, scale and the marked vertex, over `neighbour_figure`."""
     vertices = vertices.detach().clone()
     sliders = [
-        ipywidgets.FloatSlider(1.0, min=0, max=10, step=0.1, description="curvature c"),
+        slider("curvature c", 1.0, 0, 10, 0.1),
         ipywidgets.FloatLogSlider(
-            MESH_SCALE, min=0, max=3, step=0.02, description="scale", readout_format=".0f"
+            MESH_SCALE, min=0, max=3, step=0.02, description="scale", readout_format=".0f", **LOOK
         ),
-        ipywidgets.IntSlider(vertex, min=0, max=len(vertices) - 1, description="vertex"),
+        slider("vertex", vertex, 0, len(vertices) - 1, 1),
     ]
-    figure = as_widget(neighbour_figure(vertices, faces, *(slider.value for slider in sliders)))
-
-    def redraw(_change: object) -> None:
-        _show_neighbours(figure, vertices, *(slider.value for slider in sliders))
-
-    for slider in sliders:
-        slider.observe(redraw, "value")
-    return ipywidgets.VBox([*sliders, figure])
+    figure = neighbour_figure(vertices, faces, 1.0, MESH_SCALE, vertex)
+    return panel(sliders, figure, partial(_show_neighbours, figure, vertices))

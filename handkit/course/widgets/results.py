@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from handkit.course.widgets.hands import panel, slider
+from handkit.course.widgets.controls import panel, slider
 from handkit.data import Crop, Prediction, Sample, crop_labels, project
 from handkit.data.prediction import fit_camera
 from handkit.experiments import Reconstruction
@@ -89,12 +89,7 @@ def scene_slider(pictures: Callable[[int], Pictures], count: int, start: int = 0
     """Choose a scene, and see the captioned rows that `pictures` gives for it."""
     number, shown = slider("test scene", start, 0, count - 1, 1), ipywidgets.HTML()
 
-    def redraw(_change: object = None) -> None:
-        shown.value = _as_html(pictures(int(number.value)))
-
-    number.observe(redraw, "value")
-    redraw()
-    return panel([number], shown)
+    return panel([number], shown, lambda scene: setattr(shown, "value", _as_html(pictures(scene))))
 
 
 class Case(NamedTuple):
@@ -118,22 +113,18 @@ def case_browser(cases: Sequence[Case]) -> ipywidgets.VBox:
     turn, tilt = slider("turn (°)", 0, -180, 180, 5), slider("tilt (°)", 0, -90, 90, 5)
     buttons = [ipywidgets.Button(description=name, layout={"width": "100px"}) for name in marks]
 
-    def redraw(_change: object = None) -> None:
-        case = ranked[int(rank.value) - 1]
-        eye = Rotation.from_euler("xy", [-tilt.value, -turn.value], degrees=True).apply([0, 0, -1])
+    def redraw(rank: int, turn: int, tilt: int) -> None:
+        case = ranked[rank - 1]
+        eye = Rotation.from_euler("xy", [-tilt, -turn], degrees=True).apply([0, 0, -1])
         views = {name: [view_from(eye, mesh, size=180)] for name, mesh in case.painted.items()}
         shown.value = _as_html({case.caption: [case.image], **views})
 
     for button in buttons:
         button.on_click(lambda pressed: setattr(rank, "value", 1 + marks[pressed.description]))
-    for control in (rank, turn, tilt):
-        control.observe(redraw, "value")
-    redraw()
-    return panel([rank, ipywidgets.HBox(buttons), turn, tilt], shown)
+    return panel([rank, ipywidgets.HBox(buttons), turn, tilt], shown, redraw)
 
 
 def _as_html(pictures: Pictures) -> str:
-    """Plain images, since every plotly widget makes the page load its own 5 MB copy of plotly."""
     tiles = (
         f'<div style="margin: 4px">{html.escape(caption)}<br><img src="{image_trace(side_by_side(row)).source}"></div>'
         for caption, row in pictures.items()
