@@ -53,10 +53,13 @@ class EANetConfig:
     interaction: Literal["eablock", "none", "cross_attention"] = "eablock"  # the last two are controls
     presence: bool = True  # an output that says which hands are in the crop
     anchored: bool = False  # lean pose, camera and translation on the heatmap's joints; see `HandHead`
-    centred: bool = (
-        False  # if anchored, learn the step between the hands' centres, and not between their wrists
-    )
+    centred: bool = False  # if anchored, learn the step between the hands' centres, not their wrists
+    views: int = 1  # of each crop, that a `Predictor` averages; see `views.py`. Training ignores it
     loss: LossWeights = LossWeights()
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.views <= 8:
+            raise ValueError(f"A square has 8 orientations, so views lies from 1 to 8; got {self.views}.")
 
     @property
     def image_size(self) -> int:

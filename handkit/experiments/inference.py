@@ -10,6 +10,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from handkit.data import Prediction
 from handkit.data.sample import to_pixels
+from handkit.eanet import EANet
+from handkit.eanet.views import average_of_views
 from handkit.experiments import hardware
 from handkit.experiments.models import Network
 from handkit.experiments.packing import pack_weights
@@ -34,11 +36,16 @@ class Predictor:
                 pack_weights(self.network)
 
     @torch.no_grad()
-    def __call__(self, crops: UInt8[Tensor, "batch size size 3"]) -> Prediction:
+    def __call__(self, crops: UInt8[Tensor, "batch size size 3"], glance: bool = False) -> Prediction:
+        """An EANet's answer is the average of its config's `views`, unless one `glance` will do."""
+        pixels, network = to_pixels(crops.to(self.device)), self.network
         # Recent GPUs round float32 convolutions to 10 bits unless told not to.
         exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=self.precision != "fp32")
         with exact, hardware.autocast(self.device, self.precision):
-            prediction = self.network(to_pixels(crops.to(self.device))).prediction
+            if isinstance(network, EANet) and network.config.views > 1 and not glance:
+                prediction = average_of_views(network, pixels, network.config.views)
+            else:
+                prediction = network(pixels).prediction
         return Prediction._make(None if field is None else field.cpu() for field in prediction)
 
 

@@ -33,7 +33,7 @@ SHIPPED = ASSETS / "models"
 MAX_WEIGHTS_MEGABYTES = 4000
 MAX_SETTING = 100_000
 # Settings that a record leaves out at these values, so that runs saved without them still load and still match.
-OPTIONAL = {"centred": False, "echoes": 1}
+OPTIONAL = {"centred": False, "views": 1, "echoes": 1}
 _NETWORKS: dict[str, tuple[Any, Any]] = {"eanet": (EANet, EANetConfig), "dhanet": (DHANet, DHANetConfig)}
 
 
