@@ -15,9 +15,8 @@ SECONDS = 3.0  # to spend timing each side, unless one call takes longer
 class Row(NamedTuple):
     name: str
     build: Callable[[], tuple[Step, Step]]  # ours, then the baseline
-    tolerance: (
-        float | None
-    )  # on the answers' mean gap, over their mean size; None where they do different work
+    # On the answers' mean gap, over their mean size; None where they do different work.
+    tolerance: float | None
     items: tuple[int, int] = (1, 1)  # that one call of each side handles
     unit: str = "calls"
 

@@ -46,12 +46,10 @@ def test_with_eight_views_a_turned_crop_gets_the_turned_answer(model, batch):
     assert (direct.joints_px - batch.joints_px)[batch.present].norm(dim=-1).mean() < 8
 
 
-def test_a_predictor_averages_as_its_config_says_unless_it_glances(model, batch, monkeypatch):
+def test_a_predictor_averages_as_its_config_says(model, batch, monkeypatch):
     monkeypatch.setattr(model, "config", replace(model.config, views=4))
-    predictor = Predictor(model, "fp32")
-    for glance, count in ((False, 4), (True, 1)):
-        expected = average_of_views(model, batch.pixels, count).joints
-        torch.testing.assert_close(predictor(batch.image, glance).joints, expected, atol=1e-4, rtol=0)
+    expected = average_of_views(model, batch.pixels, 4).joints
+    torch.testing.assert_close(Predictor(model, "fp32")(batch.image).joints, expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("views", [0, 9])

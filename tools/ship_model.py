@@ -13,6 +13,10 @@ from handkit.experiments.models import SCORES_FILE, SHIPPED, read_config, write_
 
 def main(run: Path, /) -> None:
     record = read_config(run)
+    if record["network"] == "eanet":
+        record["config"]["views"] = (
+            2  # turned views too would not suit a copy trained further on upright hands
+        )
     folder = SHIPPED / record["network"]
     folder.mkdir(parents=True, exist_ok=True)
     write_weights(folder, load_model(run), compact=True)  # the scores below are of these weights

@@ -41,9 +41,8 @@ def open_lab(folder: Path) -> None:
         f"--ServerApp.tornado_settings={ {'websocket_max_message_size': MAX_UPLOAD_MEGABYTES * 2**20} }",
         *(["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
     ]
-    os.environ["PATH"] = os.pathsep.join(
-        [sysconfig.get_path("scripts"), *os.get_exec_path()]
-    )  # for its terminals
+    # So that JupyterLab's terminals find `handkit`.
+    os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     # In an environment that someone else owns, Jupyter would prefer a student's own kernel, which lacks handkit.
     os.environ.setdefault("JUPYTER_PREFER_ENV_PATH", "1")
     sys.stdout.flush()

@@ -105,9 +105,8 @@ def coarsen(
 ) -> tuple[Int[Tensor, " count"], Int[Tensor, "edges 2"]]:
     """Vertices spread evenly, and edges between those whose surroundings adjoin. With all kept, the mesh's own."""
     points = vertices.double().numpy().round(4)
-    squares = (
-        ((points[:, None] - points) ** 2).sum(axis=-1).round(9)
-    )  # rounded, so ties break alike on any machine
+    # Rounded, so ties break alike on any machine.
+    squares = ((points[:, None] - points) ** 2).sum(axis=-1).round(9)
     kept, gap = [0], squares[0]
     while len(kept) < count:
         kept.append(int(gap.argmax()))

@@ -42,9 +42,8 @@ FeatureMap = Float[Tensor, "batch channels height width"]
 TEMPERATURE = 0.2  # of the stabilised attention, whose logits are cosines
 MIN_LENGTH = 1e-3  # a featureless map stays near zero instead of having its rounding errors normalised
 MAX_SHARED_PAIRS = 2**14  # past this many pairs of deep locations, a softmax for each vertex is quicker
-MIN_SHARED_SCALE = (
-    2  # of curvature times width; under it a logit may pass 20, and exp needs the softmax's care
-)
+# Of curvature times width. Under it a logit may pass 20, and exp needs the softmax's care.
+MIN_SHARED_SCALE = 2
 
 
 @dataclass(frozen=True)

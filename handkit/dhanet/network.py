@@ -115,9 +115,8 @@ class DHANet(nn.Module):
         centre = meshes[0].mean(dim=1, keepdim=True)
         inputs = [own.pooled for own in features]
         for branch, (graph, mesh) in enumerate(zip(self.graphs, meshes, strict=False)):
-            tangent = (
-                mesh - centre
-            ).nan_to_num() * self.config.mesh_scale  # `mesh_to_tangent`, without its check
+            # `mesh_to_tangent`, without its check.
+            tangent = (mesh - centre).nan_to_num() * self.config.mesh_scale
             found = graph(tangent, weak_perspective(mesh, camera), features[branch], features[1 - branch])
             inputs[branch] = torch.cat([inputs[branch], found], dim=1)
         return inputs

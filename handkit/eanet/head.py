@@ -56,9 +56,8 @@ class HandHead(nn.Module):
             )
         flat = torch.cat([self.transformer(tokens), where], dim=-1).flatten(1)
         pooled = features.float().mean(dim=(2, 3))
-        with torch.autocast(
-            features.device.type, enabled=False
-        ):  # 8 bits of mantissa would shake the fingers
+        # 8 bits of mantissa would shake the fingers.
+        with torch.autocast(features.device.type, enabled=False):
             rotations = torch.cat([self.wrist_pose(flat), self.finger_pose(flat)], dim=1).view(-1, 16, 6)
             return HeadOutput(logits, joints, rotations, self.shape(pooled), pooled)
 

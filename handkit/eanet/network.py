@@ -100,8 +100,7 @@ class EANet(nn.Module):
         camera = fit_camera(joints, pixels)
         scale = camera[..., :1].mean(dim=1).clamp(min=self.config.image_size)  # a crop spans at most a metre
         wrists = F.pad(camera[..., 1:] / scale[:, None], (0, 1))
-        if (
-            self.config.centred
-        ):  # hands that touch have their centres at about one depth, but not their wrists
+        # Hands that touch have their centres at about one depth, but not their wrists.
+        if self.config.centred:
             wrists = F.pad(pixels.mean(dim=2) / scale[:, None], (0, 1)) - joints.mean(dim=2)
         return camera, wrists[:, LEFT] - wrists[:, RIGHT] + 0.1 * translation

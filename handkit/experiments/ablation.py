@@ -28,9 +28,8 @@ from handkit.experiments.sources import check_protocol
 from handkit.experiments.training import train, training_steps
 from handkit.files import atomic
 
-Variant = (
-    eanet.EANetConfig | dhanet.DHANetConfig | Callable[[int], Network]
-)  # a config, or from a seed to a network
+# A config, or from a seed to a network.
+Variant = eanet.EANetConfig | dhanet.DHANetConfig | Callable[[int], Network]
 SCORES_VERSION = 1
 SHARED_SEEDS = 1_000_000  # added to a seed, so that a shared baseline sees other images than its variants
 MAX_REMEMBERED = 2000  # test frames, of up to 220 kB each
@@ -129,9 +128,8 @@ def ablate(
                     folder / f"{re.sub('[^a-z0-9]+', '-', name.lower())[:40].strip('-')}-seed{seed}-{key}"
                 )
                 scores = run_folder / f"scores-{_digest(SCORES_VERSION, test_data.describe(), chosen)}.npz"
-                with suppress(
-                    Timeout
-                ):  # wait only while holding nothing, or two processes could wait for each other
+                # Wait only while holding nothing, or two processes could wait for each other.
+                with suppress(Timeout):
                     lock = locks.enter_context(
                         FileLock(folder / f".{key}.lock", timeout=-1 if wait and not mine else 0)
                     )

@@ -67,9 +67,8 @@ def verdict(low: float, high: float, **_: float) -> str:
 class Sweep:
     runs: pd.DataFrame  # one row a run
     per_frame: dict[tuple[str, int], dict[str, np.ndarray]]  # by variant and seed, then column
-    curves: pd.DataFrame = field(
-        default_factory=pd.DataFrame
-    )  # each run's history, with its variant and seed
+    # Each run's history, with its variant and seed.
+    curves: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def summary(self) -> pd.DataFrame:
         """Each variant's mean ± standard deviation over its seeds, as text."""

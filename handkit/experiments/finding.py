@@ -31,8 +31,9 @@ class Look(NamedTuple):
 
 def find(predictor: Predictor, image: Image.Image, which: Which) -> Look:
     """Start from the whole photo. If that shows no hand, start again from the most promising part of it."""
-    first = look(predictor, image, [Crop.from_box(0, 0, *image.size)], which, glance=True)[0]
-    whole = refine(predictor, image, first, which)
+    whole = refine(
+        predictor, image, look(predictor, image, [Crop.from_box(0, 0, *image.size)], which)[0], which
+    )
     if whole.prediction.presence.max() >= PRESENT:
         return whole
     side = max(image.size) / 2
@@ -40,13 +41,13 @@ def find(predictor: Predictor, image: Image.Image, which: Which) -> Look:
         np.linspace(min(side, end) / 2, end - min(side, end) / 2, 3 if end > 1.2 * side else 1)
         for end in image.size
     )
-    parts = look(predictor, image, [Crop(x, y, side) for x in xs for y in ys], which, glance=True)
+    parts = look(predictor, image, [Crop(x, y, side) for x in xs for y in ys], which)
     part = refine(predictor, image, max(parts, key=lambda part: float(part.prediction.presence.max())), which)
     return part if part.prediction.presence.max() >= PRESENT else whole
 
 
 def refine(predictor: Predictor, image: Image.Image, seen: Look, which: Which) -> Look:
-    for remaining in reversed(range(REFINEMENTS)):
+    for _ in range(REFINEMENTS):
         prediction, margin = seen.prediction, MARGIN
         assert prediction.blur_px is not None
         likely = prediction.presence >= WORTH_A_LOOK
@@ -60,8 +61,9 @@ def refine(predictor: Predictor, image: Image.Image, seen: Look, which: Which) -
             points, margin = torch.cat([points, held]), GRASP_MARGIN
         # An unsure heatmap pulls its joint toward the middle. Trusting that would shrink the crop at every look.
         crop, doubt = Crop.around(points.numpy(), margin), float(prediction.blur_px[likely].max())
-        crop = replace(crop, side=math.hypot(crop.side, DOUBT_SPAN * doubt))
-        seen = look(predictor, image, [crop], which, glance=remaining > 0)[0]
+        seen = look(predictor, image, [replace(crop, side=math.hypot(crop.side, DOUBT_SPAN * doubt))], which)[
+            0
+        ]
     prediction = seen.prediction
     assert prediction.blur_px is not None
     sharp = prediction.blur_px < MAX_BLUR * prediction.joints_px.var(dim=-2).sum(dim=-1).sqrt()
@@ -70,9 +72,7 @@ def refine(predictor: Predictor, image: Image.Image, seen: Look, which: Which) -
     return seen
 
 
-def look(
-    predictor: Predictor, image: Image.Image, crops: list[Crop], which: Which, glance: bool = False
-) -> list[Look]:
+def look(predictor: Predictor, image: Image.Image, crops: list[Crop], which: Which) -> list[Look]:
     """One prediction for each crop. Unless `which` is "auto", it overrules the network on which hands there are."""
     size = predictor.size
     pixels = torch.from_numpy(np.stack([crop_image(image, crop, size) for crop in crops]))
@@ -87,7 +87,7 @@ def look(
         prefer_left = doubted if which == "auto" else [which == "left"] * len(crops)
         predictions = [(flipped if left else direct).take(index) for index, left in enumerate(prefer_left)]
     else:
-        predictions = list(map(predictor(pixels, glance).take, range(len(crops))))
+        predictions = list(map(predictor(pixels).take, range(len(crops))))
 
     looks = []
     for crop, prediction in zip(crops, predictions, strict=True):

@@ -36,13 +36,13 @@ class Predictor:
                 pack_weights(self.network)
 
     @torch.no_grad()
-    def __call__(self, crops: UInt8[Tensor, "batch size size 3"], glance: bool = False) -> Prediction:
-        """An EANet's answer is the average of its config's `views`, unless one `glance` will do."""
+    def __call__(self, crops: UInt8[Tensor, "batch size size 3"]) -> Prediction:
+        """An EANet's answer is the average of its config's `views`."""
         pixels, network = to_pixels(crops.to(self.device)), self.network
         # Recent GPUs round float32 convolutions to 10 bits unless told not to.
         exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=self.precision != "fp32")
         with exact, hardware.autocast(self.device, self.precision):
-            if isinstance(network, EANet) and network.config.views > 1 and not glance:
+            if isinstance(network, EANet) and network.config.views > 1:
                 prediction = average_of_views(network, pixels, network.config.views)
             else:
                 prediction = network(pixels).prediction

@@ -32,9 +32,8 @@ class Muon(torch.optim.Optimizer):
                 ahead = torch.stack(
                     [one.movedim(1, -1) for one in self._look_ahead(weights, group["momentum"])]
                 )
-                updates = orthogonalise(
-                    ahead.flatten(2)
-                )  # the input channels come last, as they lie in memory
+                # The input channels come last, as they lie in memory.
+                updates = orthogonalise(ahead.flatten(2))
                 updates = updates.mul_(0.2 * max(updates.shape[1:]) ** 0.5 * group["lr"]).reshape(ahead.shape)
                 torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
                 torch._foreach_sub_(weights, updates.movedim(-1, 2).unbind())

@@ -36,12 +36,8 @@ def regressor_with_tips(
 
 def wrist_ring(faces: Int[np.ndarray, "faces 3"]) -> Int[np.ndarray, " ring"]:
     """The vertices round the mesh's one opening, in the direction that its faces run."""
-    starts, ends, count = (
-        faces.ravel().astype(int),
-        np.roll(faces, -1, axis=1).ravel().astype(int),
-        faces.size,
-    )
-    unshared = ~np.isin(ends * count + starts, starts * count + ends, kind="sort", assume_unique=True)
+    starts, ends = faces.ravel().astype(int), np.roll(faces, -1, axis=1).ravel().astype(int)
+    unshared = ~np.isin(ends * len(ends) + starts, starts * len(ends) + ends, assume_unique=True, kind="sort")
     following = dict(zip(starts[unshared].tolist(), ends[unshared].tolist(), strict=True))
     ring = [min(following)]
     while len(ring) < len(following):

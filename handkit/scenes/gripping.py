@@ -30,9 +30,8 @@ class Grip:
     closed_curl: tuple[float, float, float]  # of each joint of a finger that meets nothing
     fan: float
     thumb_spread: float  # degrees away from the palm
-    aim: tuple[
-        float, float, float
-    ]  # where the object's centre stops if nothing stops it sooner, metres from the middle knuckle
+    # Where the object's centre stops if nothing stops it sooner, metres from the middle knuckle.
+    aim: tuple[float, float, float]
     approach: tuple[float, float, float]
     turn: tuple[float, float, float]  # the object's rotation vector, degrees
 

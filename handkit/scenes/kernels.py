@@ -11,6 +11,7 @@ from numpy import uint64
 
 FAST = {"contract", "reassoc", "arcp", "nsz"}  # all of fast maths that leaves infinities alone
 ONE = np.float32(1)  # Python's numbers would turn the sums into float64
+# With their opposites, the points of a ring.
 RING = (
     (1.0, 0.0),
     (0.0, 1.0),
@@ -18,7 +19,7 @@ RING = (
     (-0.35, 0.35),
     (0.62, -0.62),
     (0.62, 0.62),
-)  # and their opposites
+)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

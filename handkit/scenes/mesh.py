@@ -12,9 +12,7 @@ class Mesh(NamedTuple):
     faces: Int[np.ndarray, "faces 3"]  # anticlockwise seen from outside
     colours: Float[np.ndarray, "vertices 3"]  # 0 to 1
     uvw: Float[np.ndarray, "vertices 3"] | None = None  # texel across, texel down and page of the texture
-    pages: Float[np.ndarray, "3 pages texels texels"] | None = (
-        None  # the texture, which multiplies the colours
-    )
+    pages: Float[np.ndarray, "3 pages texels texels"] | None = None  # a texture that multiplies the colours
 
     def moved(self, rotation: np.ndarray = np.eye(3), offset: np.ndarray | float = 0.0) -> "Mesh":
         return self._replace(vertices=self.vertices @ rotation.T + offset)

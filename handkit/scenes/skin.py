@@ -52,9 +52,8 @@ class Skin:
         )
         marks = [
             rng.uniform(0.1, 1) * ([0.34, 0.24, 0.22] - 0.38 * colour),  # a paler palm
-            *(
-                rng.random((4, 1)) * colour * [-0.25, -0.38, -0.38]
-            ),  # finger creases, and each line of the palm
+            # Finger creases, and each line of the palm.
+            *(rng.random((4, 1)) * colour * [-0.25, -0.38, -0.38]),
             rng.random() * colour * [-0.22, -0.36, -0.36],  # knuckles
             rng.random() ** 3 * colour * [-0.22, -0.15, -0.1],  # veins
             rng.random() * colour * [0.04, -0.16, -0.14],  # red fingertips
