@@ -15,6 +15,7 @@ from tiny import FastBfloat16
 import handkit
 from handkit.cli import main
 from handkit.course.lab import copy_course
+from handkit.eanet.views import average_of_views
 from handkit.experiments import Predictor, evaluate_constant_guess
 from handkit.experiments.photos import predict_files
 from handkit.hands.skeleton import MIRROR_POINT
@@ -46,8 +47,8 @@ def command(*arguments):
 @pytest.mark.parametrize(
     ("name", "scenes", "protocol", "limits"),
     [
-        ("eanet", HandScenes, "internet", {"mpjpe_mm": 0.4, "mrrpe_mm": 0.6}),
-        ("dhanet", GraspScenes, "hasson", {"hand_error_mm": 0.3, "object_error_mm2": 0.15}),
+        ("eanet", HandScenes, "internet", {"mpjpe_mm": 0.3, "mrrpe_mm": 0.45}),
+        ("dhanet", GraspScenes, "hasson", {"hand_error_mm": 0.22, "object_error_mm2": 0.08}),
     ],
 )
 def test_shipped_models_beat_a_constant_guess(name, scenes, protocol, limits):
@@ -80,8 +81,8 @@ def test_a_find_with_diffuse_heatmaps_is_discarded_unless_the_user_insists(eanet
 
 def test_the_fast_path_is_the_networks_own_answer(eanet):
     batch = HandScenes(split="test").batch(range(16))
-    with torch.no_grad():
-        plain = handkit.load_model("eanet")(batch.pixels).prediction
+    model = handkit.load_model("eanet").requires_grad_(False)
+    plain = average_of_views(model, batch.pixels, model.config.views)
     torch.testing.assert_close(eanet(batch.image).vertices, plain.vertices, atol=2e-5, rtol=0)
 
 
