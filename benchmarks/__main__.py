@@ -66,7 +66,8 @@ def main(only: str = "") -> None:
     if rows := [compare(row) for row in ROWS if only in row.name]:
         print(pd.DataFrame(rows).to_string(index=False))
     if only in ("", "interfaces"):
-        print(pd.DataFrame(interfaces.timings()).to_string(index=False))
+        for timings in (interfaces.command_timings, interfaces.notebook_timings):
+            print(pd.DataFrame(timings()).to_string(index=False))
 
 
 if __name__ == "__main__":

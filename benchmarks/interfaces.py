@@ -1,4 +1,4 @@
-"""Wall time of commands and notebooks, each in a new process, on small and large inputs."""
+"""Wall time of commands, notebooks and their sliders, each in a new process, on small and large inputs."""
 
 import subprocess
 import sys
@@ -7,13 +7,46 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import nbformat
+from nbclient import NotebookClient
 from PIL import Image
 
 from handkit.course.lab import COURSE
 from handkit.scenes import HandScenes
 
+# Run as a notebook's last cell: the slowest slider's median time for a move, in the kernel.
+MOVE_SLIDERS = """
+def slowest_slider():
+    import gc, statistics, time, ipywidgets
+    medians = [0.0]
+    for slider in [each for each in gc.get_objects() if issubclass(type(each), ipywidgets.Widget)]:
+        if type(slider).__name__.endswith("Slider"):
+            times, first = [], slider.value
+            for value in (slider.min, slider.max, first, slider.min, slider.max):
+                start, slider.value = time.perf_counter(), value
+                times.append(time.perf_counter() - start)
+            medians.append(statistics.median(times))
+    return max(medians)
+slowest_slider()
+"""
 
-def timings() -> Iterator[dict[str, object]]:
+
+def notebook_timings() -> Iterator[dict[str, object]]:
+    for path in sorted(COURSE.glob("notebooks/*.ipynb")):
+        if path.stem[:2] not in ("06", "07", "11"):  # these train for minutes
+            notebook, start = nbformat.read(path, as_version=4), time.perf_counter()
+            client = NotebookClient(notebook, resources={"metadata": {"path": path.parent}})
+            with client.setup_kernel():
+                for index, cell in enumerate(notebook.cells):
+                    client.execute_cell(cell, index)
+                seconds = time.perf_counter() - start
+                notebook.cells.append(nbformat.v4.new_code_cell(MOVE_SLIDERS))
+                last = client.execute_cell(notebook.cells[-1], len(notebook.cells) - 1)
+            slider_ms = round(1000 * float(last.outputs[-1].data["text/plain"])) or "none"
+            yield {"notebook": path.stem, "seconds": round(seconds, 1), "slowest slider, ms": slider_ms}
+
+
+def command_timings() -> Iterator[dict[str, object]]:
     with tempfile.TemporaryDirectory() as name:
         folder, scenes = Path(name), HandScenes(split="test", seed=7)
         photos = [Image.fromarray(scenes.frame(index).image.numpy()) for index in range(50)]
@@ -32,13 +65,6 @@ def timings() -> Iterator[dict[str, object]]:
             "predict, 50 photos": [*predict, "50"],
             "predict, 500 photos": [*predict, "500"],
         }
-        for notebook in sorted(COURSE.glob("notebooks/*.ipynb")):
-            if notebook.stem[:2] not in ("06", "07", "11"):  # these train for minutes
-                commands[f"notebook {notebook.stem}"] = [
-                    "-c",
-                    "from nbclient.cli import main; main()",
-                    str(notebook),
-                ]
         for work, arguments in commands.items():
             start = time.perf_counter()
             subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
