@@ -7,10 +7,14 @@ import pytest
 import torch
 from torch import nn
 
+import handkit
 from handkit.backbone import imagenet_weights
 from handkit.dhanet.poincare import length
+from handkit.eanet.attention import Attention, TransformerConfig
+from handkit.experiments import Predictor
 from handkit.experiments.memory import reusing_memory
 from handkit.experiments.packing import pack_weights
+from handkit.metrics.objects import chamfer
 from handkit.winograd import use_winograd
 
 
@@ -31,10 +35,45 @@ def test_packed_layers_answer_as_plain_ones_while_the_batch_changes(make, shape)
     plain = make()
     packed = deepcopy(plain)
     use_winograd(packed)
-    pack_weights(packed)
+    pack_weights(packed, bf16=False)
     for batch in (1, 1, 1, 3, 1, 3, 3, 1):
         x = torch.randn(batch, *shape)
         torch.testing.assert_close(packed(x), plain(x), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["eanet", "dhanet"])
+def test_bf16_answers_stay_near_float32_before_and_after_packing(name):
+    model = handkit.load_model(name)
+    crops = (handkit.HandScenes if name == "eanet" else handkit.GraspScenes)("frontal", "test").batch(
+        range(4)
+    )
+    exact, quick = Predictor(model, "fp32")(crops.image), Predictor(model, "bf16")
+    for _ in range(3):
+        found = quick(crops.image)
+        assert 0 < (found.vertices - exact.vertices)[crops.present].norm(dim=-1).mean() < 1.5e-3
+        if name == "dhanet":
+            assert (found.object_vertices - exact.object_vertices).norm(dim=-1).mean() < 2e-3
+
+
+def test_attention_in_bf16_is_the_fused_one():
+    torch.manual_seed(0)
+    attention = Attention(TransformerConfig(width=32, heads=2))
+    tokens, context = 3 * torch.randn(2, 5, 32), 3 * torch.randn(2, 7, 32)
+    exact = attention(tokens, context)
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(attention(tokens, context).float(), exact, atol=0.1, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "shapes", [((50, 3), (70, 3)), ((2, 4, 33, 3), (2, 4, 1, 3)), ((1, 9, 3), (5, 20, 3))]
+)
+def test_chamfer_and_its_gradient_are_those_of_the_whole_table(shapes):
+    torch.manual_seed(0)
+    a, b = (torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes)
+    table = (a[..., None, :] - b[..., None, :, :]).square().sum(-1)
+    results = chamfer(a, b), table.amin(-1).mean(-1) + table.amin(-2).mean(-1)
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*(torch.autograd.grad(result.sum(), (a, b)) for result in results))
 
 
 def test_a_length_has_the_right_gradients_and_none_at_zero():

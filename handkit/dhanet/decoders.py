@@ -75,9 +75,11 @@ class AtlasNet(nn.Module):
         self.place = nn.Sequential(nn.ReLU(), nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, 4))
 
     def forward(self, feature: Float[Tensor, "batch width"]) -> DecodedObject:
-        for_vertices, for_placement = self.first(feature).tensor_split([self.from_point.out_features], dim=1)
-        unit_shape = 0.6 * self.points + self.deform(for_vertices[:, None] + self.from_point(self.points))
-        translation, scale = (DECIMETRE * self.place(for_placement)).split([3, 1], dim=1)
+        points = self.from_point(self.points)
+        with torch.autocast(feature.device.type, enabled=False):  # only the work for each vertex is costly
+            for_vertices, for_placement = self.first(feature).tensor_split([points.shape[1]], dim=1)
+            translation, scale = (DECIMETRE * self.place(for_placement)).split([3, 1], dim=1)
+        unit_shape = 0.6 * self.points + self.deform(for_vertices[:, None].to(points.dtype) + points)
         scale = scale + 0.06
         return DecodedObject(unit_shape * scale[:, None] + translation[:, None], translation, scale)
 

@@ -37,7 +37,7 @@ class DHANetOutput(NamedTuple):
 
 
 class DHANet(nn.Module):
-    """`config` is a preset's name (`class`, `paper`) or a `DHANetConfig`. Both presets are stabilised.
+    """`config` is a preset's name (`class`, `small`, `paper`) or a `DHANetConfig`. All presets are stabilised.
 
     `pretrained` starts the backbones from ImageNet weights. The rest starts at random.
     """
@@ -89,14 +89,15 @@ class DHANet(nn.Module):
         check_pixels(pixels, self.config.image_size)
         frozen = self.hand_encoder.backbone.frozen_maps(pixels)
         features = self.hand_encoder(frozen), self.object_encoder(frozen)
-        with torch.autocast(pixels.device.type, enabled=False):  # what follows is small, and is geometry
-            features = tuple(
-                own._replace(shallow=own.shallow.float(), deep=own.deep.float()) for own in features
-            )
-            decoded = [self.decode(0, features[0].pooled, features[1].pooled)]
-            if len(self.hand_decoders) == 2:
-                decoded.append(self.decode(1, *self.second_inputs(*decoded[0], features)))
-            hand, held = decoded[-1]
+        exact = torch.autocast(pixels.device.type, enabled=False)  # for what is small, and is geometry
+        features = tuple(own._replace(shallow=own.shallow.float(), deep=own.deep.float()) for own in features)
+        decoded = [self.decode(0, features[0].pooled, features[1].pooled)]
+        if len(self.hand_decoders) == 2:
+            with exact:
+                inputs = self.second_inputs(*decoded[0], features)
+            decoded.append(self.decode(1, *inputs))
+        hand, held = decoded[-1]
+        with exact:
             logit = self.presence(features[0].pooled)[:, 0]
             prediction = _right_hand_only(logit.sigmoid(), hand, held, self._camera(hand, features[0]))
         unsure = blur(features[0].landmark_logits.detach()) * self.config.heatmap.cell_px
@@ -105,7 +106,9 @@ class DHANet(nn.Module):
         )
 
     def decode(self, stage: int, for_hand: Tensor, for_object: Tensor) -> tuple[DecodedHand, DecodedObject]:
-        return self.hand_decoders[stage](for_hand, self.hands), self.object_decoders[stage](for_object)
+        with torch.autocast(for_hand.device.type, enabled=False):
+            hand = self.hand_decoders[stage](for_hand, self.hands)
+        return hand, self.object_decoders[stage](for_object)
 
     def second_inputs(
         self, hand: DecodedHand, held: DecodedObject, features: tuple[Features, ...]

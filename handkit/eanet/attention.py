@@ -46,17 +46,23 @@ class Attention(nn.Module):
         self, tokens: Float[Tensor, "batch n width"], context: Float[Tensor, "batch m width"]
     ) -> Float[Tensor, "batch n width"]:
         q, k, v = self._split(self.q(tokens)), self._split(self.k(context)), self._split(self.v(context))
-        return self.out(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        # On a CPU in bfloat16, the fused kernel takes up to five times as long as the formula.
+        plain = q.is_cpu and q.dtype == torch.bfloat16
+        mixed = _shares(q, k) @ v if plain else F.scaled_dot_product_attention(q, k, v)
+        return self.out(mixed.transpose(1, 2).flatten(2))
 
     def weights(
         self, tokens: Float[Tensor, "batch n width"], context: Float[Tensor, "batch m width"]
     ) -> Float[Tensor, "batch heads n m"]:
-        """The attention map, which the fused kernel in `forward` never stores."""
-        q, k = self._split(self.q(tokens)), self._split(self.k(context))
-        return (q @ k.mT / q.shape[-1] ** 0.5).softmax(dim=-1)
+        """The attention map, which `forward` does not keep."""
+        return _shares(self._split(self.q(tokens)), self._split(self.k(context)))
 
     def _split(self, tokens: Float[Tensor, "batch n width"]) -> Float[Tensor, "batch heads n head_width"]:
         return tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+
+def _shares(q: Tensor, k: Tensor) -> Float[Tensor, "batch heads n m"]:
+    return (q / q.shape[-1] ** 0.5 @ k.mT).softmax(dim=-1)
 
 
 class Block(nn.Module):

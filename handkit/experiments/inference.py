@@ -1,5 +1,6 @@
 """A network made ready to answer as fast as it can."""
 
+from contextlib import nullcontext
 from copy import deepcopy
 from itertools import pairwise
 
@@ -13,8 +14,11 @@ from handkit.data.sample import to_pixels
 from handkit.eanet import EANet
 from handkit.eanet.views import average_of_views
 from handkit.experiments import hardware
+from handkit.experiments.memory import reusing_memory
 from handkit.experiments.models import Network
 from handkit.experiments.packing import pack_weights
+
+LARGE_BATCH = 2**20  # pixel values; from here on, clearing fresh memory takes a sixth of the time
 
 
 class Predictor:
@@ -32,8 +36,9 @@ class Predictor:
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 layer.register_forward_pre_hook(_keep_in_bf16)
         with hardware.autocast(self.device, precision):
-            if self.device.type == "cpu" and not torch.is_autocast_enabled("cpu"):
-                pack_weights(self.network)
+            bf16 = torch.is_autocast_enabled("cpu")
+        if self.device.type == "cpu" and (not bf16 or hardware.has_native_bf16(self.device)):
+            pack_weights(self.network, bf16)
 
     @torch.no_grad()
     def __call__(self, crops: UInt8[Tensor, "batch size size 3"]) -> Prediction:
@@ -41,7 +46,8 @@ class Predictor:
         pixels, network = to_pixels(crops.to(self.device)), self.network
         # Recent GPUs round float32 convolutions to 10 bits unless told not to.
         exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=self.precision != "fp32")
-        with exact, hardware.autocast(self.device, self.precision):
+        memory = reusing_memory(self.device) if pixels.numel() > LARGE_BATCH else nullcontext()
+        with exact, memory, hardware.autocast(self.device, self.precision):
             if isinstance(network, EANet) and network.config.views > 1:
                 prediction = average_of_views(network, pixels, network.config.views)
             else:

@@ -1,4 +1,4 @@
-"""Keep freed memory for the next training step."""
+"""Keep freed memory for the next layer or training step."""
 
 import ctypes
 import platform

@@ -16,15 +16,21 @@ def chamfer(a: Float[Tensor, "*batch n 3"], b: Float[Tensor, "*batch m 3"]) -> F
 
 
 def _nearest(points: Tensor, others: Tensor) -> Tensor:
-    with torch.no_grad():  # only the nearest pairs need a gradient
-        centre = others.mean(dim=-2, keepdim=True)
-        x, y = points - centre, others - centre
-        rank = (
-            torch.nn.functional.pad(-2 * x, (0, 1), value=1)
-            @ torch.cat([y, y.square().sum(-1, keepdim=True)], -1).mT
+    x, y = points.detach(), others.detach()  # only the nearest pairs need a gradient
+    if x.shape[-1] != 3 or y.shape[-1] != 3 or not (x.shape[-2] and y.shape[-2]):
+        raise ValueError(
+            f"Each set needs points with 3 coordinates; got {tuple(x.shape)} and {tuple(y.shape)}."
         )
-        # NumPy's argmin uses the CPU's vector units and PyTorch's does not.
-        index = torch.from_numpy(rank.numpy().argmin(axis=-1)) if rank.is_cpu else rank.argmin(dim=-1)
+    if x.is_cpu:
+        from handkit.metrics.kernels import nearest_of
+
+        batch = torch.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+        x, y = (z.expand(*batch, -1, 3).mT.reshape(-1, 3, z.shape[-2]).float().contiguous() for z in (x, y))
+        index = torch.from_numpy(nearest_of(x.numpy(), y.numpy())).long().view(*batch, x.shape[-1])
+    else:
+        centre = y.mean(dim=-2, keepdim=True)
+        x, y = x - centre, y - centre
+        index = (y.square().sum(-1)[..., None, :] - 2 * x @ y.mT).argmin(dim=-1)
     return others.take_along_dim(index[..., None], dim=-2)
 
 
