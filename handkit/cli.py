@@ -92,7 +92,7 @@ def predict(
 def train(
     out: Path,
     model: Literal["eanet", "dhanet"] = "eanet",
-    preset: Literal["class", "photo", "paper", "released"] = "class",
+    preset: Literal["class", "small", "photo", "paper", "released"] = "class",
     data: str = "any",
     images: int | None = None,
     epochs: int | None = None,
@@ -209,7 +209,7 @@ def ablate(
     table: Literal["table-s1", "table-8"],
     /,
     out: Path,
-    preset: Literal["class", "photo", "paper", "released"] = "class",
+    preset: Literal["class", "small", "photo", "paper", "released"] = "class",
     data: str = "any",
     test_data: str | None = None,
     variants: tuple[str, ...] = (),

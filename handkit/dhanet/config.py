@@ -1,6 +1,6 @@
-"""DHANet's settings, its two presets, and the variants that Table 8 and our controls compare."""
+"""DHANet's settings, its presets, and the variants that Table 8 and our controls compare."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from handkit.backbone import BackboneConfig
@@ -72,15 +72,21 @@ class DHANetConfig:
         return GRID * self.backbone.stride
 
 
+_CLASS = DHANetConfig(
+    backbone=BackboneConfig("resnet18", stages=3, frozen_stages=1, normalise="crop"),
+    hand_widths=(256, 128),
+    object_width=96,
+    graph_vertices=(128, 96),
+    squared_errors=False,
+    heatmap=HeatmapGrid(cell_px=16, first_cell_px=7.5, depth_span=0.4),
+    anchored=True,
+)
 PRESETS = {
-    "class": DHANetConfig(
-        backbone=BackboneConfig("resnet18", stages=3, frozen_stages=1, normalise="crop"),
-        hand_widths=(256, 128),
-        object_width=96,
-        graph_vertices=(128, 96),
-        squared_errors=False,
-        heatmap=HeatmapGrid(cell_px=16, first_cell_px=7.5, depth_span=0.4),
-        anchored=True,
+    "class": _CLASS,
+    "small": replace(  # on 64 px crops, for sweeps of many runs on a CPU
+        _CLASS,
+        backbone=BackboneConfig("resnet18", stages=2, normalise="crop"),
+        heatmap=HeatmapGrid(cell_px=8, first_cell_px=3.5, depth_span=0.4),
     ),
     "paper": DHANetConfig(),
 }

@@ -88,6 +88,12 @@ _CLASS = EANetConfig(
 )
 PRESETS = {
     "class": _CLASS,
+    "small": replace(  # on 64 px crops, for sweeps of many runs on a CPU
+        _CLASS,
+        backbone=BackboneConfig("resnet18", stages=2, normalise="crop"),
+        fuseformer=replace(_SMALL, width=64, heads=1),
+        heatmap=HeatmapGrid(cell_px=8, first_cell_px=3.5, depth_span=0.4),
+    ),
     "photo": replace(  # for a GPU: as large as can be shipped in 15 MB
         _CLASS,
         backbone=replace(_CLASS.backbone, name="resnet34"),

@@ -33,7 +33,7 @@ class EANetOutput(NamedTuple):
 
 
 class EANet(nn.Module):
-    """`config` is a preset's name (`class`, `photo`, `paper`, `released`) or an `EANetConfig`.
+    """`config` is a preset's name (`class`, `small`, `photo`, `paper`, `released`) or an `EANetConfig`.
 
     `pretrained` starts the backbone from ImageNet weights. The rest starts at random.
     """

@@ -84,9 +84,11 @@ def _published(epochs: int, batch_size: int, drops: tuple[int, ...]) -> Recipe:
 # By network and preset. docs/real_data.md gives the source of each published value.
 RECIPES = {
     ("eanet", "class"): Recipe(),
+    ("eanet", "small"): Recipe(images=100_000, batch_size=50),
     ("eanet", "photo"): Recipe(images=6_000_000, batch_size=384, learning_rate=1.5e-3, echoes=8),
     ("eanet", "paper"): _published(epochs=30, batch_size=128, drops=(10, 15)),
     ("eanet", "released"): _published(epochs=40, batch_size=128, drops=(15, 17)),
     ("dhanet", "class"): Recipe(images=28_800, batch_size=24),
+    ("dhanet", "small"): Recipe(images=30_000, batch_size=50),
     ("dhanet", "paper"): _published(epochs=30, batch_size=32, drops=()),
 }
