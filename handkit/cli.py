@@ -107,7 +107,7 @@ def train(
     precision: Precision = "auto",
     workers: int | None = None,
 ) -> None:
-    """Train a network from ImageNet weights. The same command resumes a run that was stopped.
+    """Train a network from a pretrained backbone. The same command resumes a run that was stopped.
 
     Args:
         out: The run's folder.

@@ -80,5 +80,5 @@ def test_bad_settings_name_the_cause(settings, message):
         tiny_dhanet(**settings)
 
 
-def test_both_presets_are_stabilised():
+def test_every_preset_is_stabilised():
     assert {config.variant for config in PRESETS.values()} == {"stabilised"}

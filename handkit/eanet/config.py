@@ -55,11 +55,16 @@ class EANetConfig:
     anchored: bool = False  # lean pose, camera and translation on the heatmap's joints; see `HandHead`
     centred: bool = False  # if anchored, learn the step between the hands' centres, not their wrists
     views: int = 1  # of each crop, that a `Predictor` averages; see `views.py`. Training ignores it
+    distilled: bool = False  # start from the backbone that `tools/distil_backbone.py` made, not ImageNet's
     loss: LossWeights = LossWeights()
 
     def __post_init__(self) -> None:
         if not 1 <= self.views <= 8:
             raise ValueError(f"A square has 8 orientations, so views lies from 1 to 8; got {self.views}.")
+        if self.distilled and (self.backbone.name, self.backbone.stages) != ("resnet18", 2):
+            raise ValueError(
+                "The distilled backbone is two stages of ResNet-18. Set distilled=False for another."
+            )
 
     @property
     def image_size(self) -> int:
@@ -67,7 +72,7 @@ class EANetConfig:
 
 
 _SMALL = replace(RELEASED_TRANSFORMER, width=96, heads=2, depth=1, mlp_ratio=2, closing_linears=False)
-_WIDE = replace(_SMALL, width=192, heads=3)
+_NARROW, _WIDE = replace(_SMALL, width=64, heads=1), replace(_SMALL, width=192, heads=3)
 _CLASS = EANetConfig(
     backbone=BackboneConfig("resnet18", stages=3, frozen_stages=1, normalise="crop"),
     fuseformer=_SMALL,
@@ -91,8 +96,10 @@ PRESETS = {
     "small": replace(  # on 64 px crops, for sweeps of many runs on a CPU
         _CLASS,
         backbone=BackboneConfig("resnet18", stages=2, normalise="crop"),
-        fuseformer=replace(_SMALL, width=64, heads=1),
+        fuseformer=_NARROW,
+        joint_transformer=_NARROW,
         heatmap=HeatmapGrid(cell_px=8, first_cell_px=3.5, depth_span=0.4),
+        distilled=True,
     ),
     "photo": replace(  # for a GPU: as large as can be shipped in 15 MB
         _CLASS,

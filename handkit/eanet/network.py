@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from handkit.backbone import Backbone, check_pixels
@@ -21,8 +22,11 @@ from handkit.eanet.controls import CrossAttention, NoInteraction
 from handkit.eanet.eablock import EABlock, pointwise
 from handkit.eanet.head import HandHead, HeadOutput, to_rotations
 from handkit.eanet.loss import eanet_losses
+from handkit.files import ASSETS
 from handkit.hands import LEFT, RIGHT, HandModel, Hands
 from handkit.heatmaps import blur
+
+DISTILLED_BACKBONE = ASSETS / "distilled_backbone.safetensors"
 
 
 class EANetOutput(NamedTuple):
@@ -35,7 +39,7 @@ class EANetOutput(NamedTuple):
 class EANet(nn.Module):
     """`config` is a preset's name (`class`, `small`, `photo`, `paper`, `released`) or an `EANetConfig`.
 
-    `pretrained` starts the backbone from ImageNet weights. The rest starts at random.
+    `pretrained` starts the backbone from ImageNet weights, or `distilled` ones. The rest starts at random.
     """
 
     origin = "unseeded"  # where the first weights came from, which a run records
@@ -49,7 +53,9 @@ class EANet(nn.Module):
             raise ValueError(f"EANet's presets are {', '.join(PRESETS)}; got {config!r}.")
         self.config = config = PRESETS[config] if isinstance(config, str) else config
         self.hands = hands or HandModel()
-        self.backbone = Backbone(config.backbone, pretrained)
+        self.backbone = Backbone(config.backbone, pretrained and not config.distilled)
+        if pretrained and config.distilled:
+            self.backbone.load_state_dict(load_file(DISTILLED_BACKBONE))
         width = config.fuseformer.width
         self.hand_features = nn.ModuleList(pointwise(self.backbone.channels[-1], width) for _ in "rl")
         controls = {"none": NoInteraction, "cross_attention": CrossAttention}

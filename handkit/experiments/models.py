@@ -33,7 +33,7 @@ SHIPPED = ASSETS / "models"
 MAX_WEIGHTS_MEGABYTES = 4000
 MAX_SETTING = 100_000
 # Settings that a record leaves out at these values, so that runs saved without them still load and still match.
-OPTIONAL = {"centred": False, "views": 1, "echoes": 1}
+OPTIONAL = {"centred": False, "views": 1, "echoes": 1, "distilled": False}
 _NETWORKS: dict[str, tuple[Any, Any]] = {"eanet": (EANet, EANetConfig), "dhanet": (DHANet, DHANetConfig)}
 
 
@@ -45,13 +45,14 @@ def new_model(
     mano: str | Path | None = None,
     pretrained: bool = True,
 ) -> Network:
-    """An untrained `eanet` or `dhanet` from a preset's name or a config, with an ImageNet backbone."""
+    """An untrained `eanet` or `dhanet` from a preset's name or a config, with a pretrained backbone."""
     if network not in _NETWORKS:
         raise ValueError(f"The network is {' or '.join(_NETWORKS)}; got {network!r}.")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         model = _NETWORKS[network][0](config, HandModel(mano), pretrained)
-    model.origin = f"seed {seed}" + (", ImageNet backbone" if pretrained else "")
+    start = "distilled" if getattr(model.config, "distilled", False) else "ImageNet"
+    model.origin = f"seed {seed}" + (f", {start} backbone" if pretrained else "")
     return model
 
 

@@ -84,7 +84,7 @@ def _published(epochs: int, batch_size: int, drops: tuple[int, ...]) -> Recipe:
 # By network and preset. docs/real_data.md gives the source of each published value.
 RECIPES = {
     ("eanet", "class"): Recipe(),
-    ("eanet", "small"): Recipe(images=100_000, batch_size=50),
+    ("eanet", "small"): Recipe(images=100_000, batch_size=50, learning_rate=3e-3),
     ("eanet", "photo"): Recipe(images=6_000_000, batch_size=384, learning_rate=1.5e-3, echoes=8),
     ("eanet", "paper"): _published(epochs=30, batch_size=128, drops=(10, 15)),
     ("eanet", "released"): _published(epochs=40, batch_size=128, drops=(15, 17)),
