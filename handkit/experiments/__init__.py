@@ -11,6 +11,7 @@ from handkit.experiments.published_tables import published, table_s2, why_not_co
 from handkit.experiments.recipes import RECIPES, Recipe
 from handkit.experiments.reconstruction import Reconstruction
 from handkit.experiments.sources import open_data
+from handkit.experiments.stored import stored_sweep
 from handkit.experiments.training import train
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "open_data",
     "predict",
     "published",
+    "stored_sweep",
     "table_8",
     "table_s1",
     "table_s2",
