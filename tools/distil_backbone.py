@@ -7,6 +7,7 @@ python tools/distil_backbone.py handkit/assets/distilled_backbone.safetensors
 """
 
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -27,7 +28,7 @@ CPU = torch.device("cpu")
 
 def main(out: Path, /, images: int = 256_000) -> None:
     torch.manual_seed(0)
-    teacher = Predictor(load_model("eanet"), device=CPU).network
+    teacher: Any = Predictor(load_model("eanet"), device=CPU).network
     backbone = Backbone(PRESETS["small"].backbone, pretrained=True)
     widths = backbone.channels[-1], 2 * teacher.config.fuseformer.width
     to_teacher = nn.Sequential(nn.Conv2d(*widths, 1), nn.BatchNorm2d(widths[1]), nn.LeakyReLU(0.05))
