@@ -1,0 +1,65 @@
+"""The stored sweeps are whole, and belong to today's networks. No test here asks which variant wins."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from handkit import HandScenes, dhanet, eanet
+from handkit.experiments import new_model, stored_sweep, table_8, table_s1
+
+SWEEPS = {
+    "table_s1": ("eanet", table_s1(eanet.PRESETS["small"]), 100_000, ["mpvpe_two_mm", "mrrpe_mm"]),
+    "table_8": ("dhanet", table_8(dhanet.PRESETS["small"]), 80_000, ["hand_error_mm", "object_error_mm2"]),
+}
+each_table = pytest.mark.parametrize("table", SWEEPS)
+
+
+@each_table
+def test_every_variant_has_three_full_runs_of_todays_network(table):
+    network, variants, images, _ = SWEEPS[table]
+    sweep = stored_sweep(table)
+    assert sorted(sweep.per_frame) == sorted((name, seed) for name in variants for seed in range(3))
+    assert set(sweep.runs["images_seen"]) == {images}
+    assert set(sweep.curves.groupby(["variant", "seed"])["images_seen"].max()[list(variants)]) == {images}
+    for name, config in variants.items():
+        count = sum(weight.numel() for weight in new_model(network, config, pretrained=False).parameters())
+        assert set(sweep.runs.loc[sweep.runs["variant"] == name, "parameters"]) == {count}
+
+
+@each_table
+def test_each_row_is_the_mean_of_its_frames(table):
+    sweep = stored_sweep(table)
+    for run in sweep.runs.to_dict("records"):
+        for column in SWEEPS[table][3]:
+            frames = sweep.per_frame[run["variant"], run["seed"]][column]
+            assert len(frames) == run["test_frames"]
+            assert np.nanmean(frames) == pytest.approx(run[column], rel=1e-4)
+
+
+@each_table
+def test_the_docs_show_the_stored_numbers(table):
+    page = (Path(__file__).parents[1] / "docs" / "ablations.md").read_text(encoding="utf-8")
+    for row in stored_sweep(table).summary().to_dict("records"):
+        (line,) = (line for line in page.splitlines() if line.startswith(f"| `{row['variant']}` |"))
+        assert all(f"| {row[column]} |" in line for column in SWEEPS[table][3])
+
+
+def test_an_unknown_table_is_named():
+    with pytest.raises(ValueError, match=r"'table_s1' and 'table_8'; got 'table-8'"):
+        stored_sweep("table-8")
+
+
+def test_the_small_eanet_starts_from_its_distilled_backbone_and_trains_all_of_it():
+    first, second = (new_model("eanet", "small", seed=seed) for seed in (0, 1))
+    imagenet = new_model("eanet", replace(first.config, distilled=False))
+    assert (first.origin, imagenet.origin) == ("seed 0, distilled backbone", "seed 0, ImageNet backbone")
+    torch.testing.assert_close(first.backbone.state_dict(), second.backbone.state_dict())
+    assert not torch.allclose(first.backbone.stem[0].weight, imagenet.backbone.stem[0].weight)
+    batch = HandScenes().batch(range(2), 64)
+    sum(first.losses(first(batch.pixels), batch).terms.values()).backward()
+    assert all(weight.grad is not None for weight in first.backbone.parameters())
+    with pytest.raises(ValueError, match="two stages of ResNet-18"):
+        replace(eanet.PRESETS["class"], distilled=True)
