@@ -6,6 +6,14 @@ from test_training import Troubled, run, same_weights
 from handkit.experiments import runs
 
 
+@pytest.fixture(autouse=True)
+def as_in_a_terminal():
+    """A job that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def test_ctrl_c_saves_the_steps_since_the_last_checkpoint(tmp_path):
     data = Troubled(lambda batch: signal.raise_signal(signal.SIGINT) or batch)
     with pytest.raises(KeyboardInterrupt):
